@@ -1,0 +1,3 @@
+"""Operators on dense tensors."""
+
+__all__: list[str] = []

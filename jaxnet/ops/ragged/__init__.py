@@ -1,0 +1,3 @@
+"""Operators on ragged and sparse data."""
+
+__all__: list[str] = []

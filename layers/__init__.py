@@ -1,0 +1,1 @@
+"""Model helpers, layers, optimizers and ranking models."""

@@ -1,0 +1,1 @@
+"""Field types, records, and reading them from files."""

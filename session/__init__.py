@@ -1,0 +1,1 @@
+"""Datasets, queues, pipelines, tasks and sessions."""

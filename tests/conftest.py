@@ -1,0 +1,19 @@
+"""Settings for the whole suite, made before JAX starts."""
+
+import os
+
+import pytest
+
+# The suite's time goes to compiling tiny programs, which these flags make four times quicker.
+FAST_COMPILE = "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
+FAST_COMPILE += " --xla_cpu_parallel_codegen_split_count=1"
+os.environ["XLA_FLAGS"] = f"{FAST_COMPILE} {os.environ.get('XLA_FLAGS', '')}".strip()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def free_executables():
+    """Each executable holds memory maps, and a process that runs out of them aborts."""
+    yield
+    import jax
+
+    jax.clear_caches()
