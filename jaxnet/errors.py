@@ -9,6 +9,8 @@ __all__ = ["BuildError", "DataError", "JaxnetError", "OperatorError", "RunError"
 class JaxnetError(Exception):
     """Says what is wrong, where, what arrived and how to fix it."""
 
+    op_position: int | None = None  # in its net, of the operator at fault
+
     def __init__(self, what: str, *, where: str = "", got: str = "", fix: str = "") -> None:
         super().__init__(what)
         self.what, self.where, self.got, self.fix = what, where, got, fix

@@ -1,6 +1,7 @@
 """Operators as pure `jax.numpy` functions, for use in nets or under `jit`, `grad` and `vmap`."""
 
-from jaxnet.ops import dense, ragged
+from jaxnet.ops import bags, dense, ragged
+from jaxnet.ops.bags import *
 from jaxnet.ops.checks import checked, expect, raise_if_failed, require
 from jaxnet.ops.dense import *
 from jaxnet.ops.padding import ELEMENTWISE, Padded, capacity_for, counted, rowwise
@@ -21,5 +22,6 @@ __all__ = [
     "require",
     "rowwise",
 ]
+__all__ += bags.__all__
 __all__ += dense.__all__
 __all__ += ragged.__all__

@@ -30,6 +30,17 @@ P = ParamSpec("P")
 T = TypeVar("T")
 MAX_FACTS = 4
 
+ID_OUT_OF_RANGE = (
+    "an id is out of range",
+    "'{blob[%(ids)s]}'[{%(at)s}] is {id}, outside [{lowest}, {rows})",
+    "map the ids into that range (Mod, IndexHash, a vocabulary), or allow more rows",
+)
+LENGTHS_DO_NOT_ADD_UP = (
+    "the lengths do not add up to the number of values",
+    "'{blob[%(lengths)s]}' adds up to {total}, and '{blob[%(values)s]}' has {count} rows",
+    "give each list one length, and each length its values",
+)
+
 
 def expect(ok: object, what: str, *, got: str = "", fix: str = "") -> None:
     """Raises unless `ok`, a fact about shapes, types or arguments. Nets add name and place."""
@@ -65,12 +76,13 @@ class Site:
         line = origins.line_for(self.origin_key)
         return f"{place}, added at {line}" if line else place
 
-    def locate(self, error: JaxnetError, net: str) -> OperatorError:
-        """`error`, with the operator's name and place."""
-        if not self.operator:
-            return OperatorError(error.what, got=error.got, fix=error.fix)
-        what = f"{self.operator}: {error.what}"
-        return OperatorError(what, where=self.where(net), got=error.got, fix=error.fix)
+    def locate(self, error: JaxnetError, net: str) -> JaxnetError:
+        """Gives `error` the operator's name and place."""
+        if self.operator:
+            error.what = f"{self.operator}: {error.what}"
+            error.where = "; ".join(filter(None, [error.where, self.where(net)]))
+            error.op_position = self.position
+        return error
 
 
 class _BlobNames(dict[str, str]):
@@ -86,7 +98,7 @@ class _Message:
     fix: str
     facts: tuple[tuple[str, bool], ...]  # name, and whether it is a float
 
-    def error(self, at: int, values: list[int], net: str) -> OperatorError:
+    def error(self, at: int, values: list[int], net: str) -> JaxnetError:
         site = self.sites[at if len(self.sites) > 1 else 0]
         fields: dict[str, Any] = {"at": at, "blob": _BlobNames(site.blobs)}
         for (name, is_float), value in zip(self.facts, values):
@@ -177,6 +189,15 @@ def require(ok: ArrayLike, what: str, *, got: str = "", fix: str = "", **facts: 
         raise_if_failed(verdict)
 
 
+def report(verdict: jax.Array) -> None:
+    """Passes on a verdict, or a stack of them, that `checked` made inside a loop or branch."""
+    verdicts = verdict.reshape(-1, 2 + MAX_FACTS)
+    if (collector := _collector.get()) is not None and len(verdicts):
+        collector.verdicts.append(verdicts[jax.lax.argmax(verdicts[:, 0] != 0, 0, jnp.int32)])
+    elif not isinstance(verdict, jax.core.Tracer):
+        raise_if_failed(verdict)
+
+
 def raise_if_failed(verdict: ArrayLike, net: str = "") -> None:
     """Raises the `OperatorError` that a verdict stands for. A stack of verdicts is fine too."""
     for code, at, *facts in np.asarray(verdict).reshape(-1, 2 + MAX_FACTS).tolist():
@@ -203,11 +224,12 @@ def require_ids(ids: Rows, rows: Any, name: str = "indices", *, lowest: Any = 0)
     if values.dtype.itemsize < 4:
         values = values.astype(jnp.int32)
     ok = (values >= lowest) & (values < rows)
+    what, got, fix = ID_OUT_OF_RANGE
     require(
         ok | ~live(ids, ids.ndim) if isinstance(ids, Padded) else ok,
-        "an id is out of range",
-        got=f"'{{blob[{name}]}}'[{{at}}] is {{id}}, outside [{{lowest}}, {{rows}})",
-        fix="map the ids into that range (Mod, IndexHash, a vocabulary), or allow more rows",
+        what,
+        got=got % {"ids": name, "at": "at"},
+        fix=fix,
         id=values,
         lowest=lowest,
         rows=rows,
@@ -228,14 +250,10 @@ def require_lengths(lengths: Rows, values: Rows, name: str, lengths_name: str = 
     collector = _collector.get()
     in_net = collector is not None and bool(collector.sites[0].operator)
     total = jnp.sum(sizes, dtype=int)
-    require(
-        total == count if in_net else total <= count,
-        "the lengths do not add up to the number of values",
-        got=f"{blob} adds up to {{total}}, and '{{blob[{name}]}}' has {{count}} rows",
-        fix="give each list one length, and each length its values",
-        total=total,
-        count=count,
-    )
+    what, got, fix = LENGTHS_DO_NOT_ADD_UP
+    got %= {"lengths": lengths_name, "values": name}
+    ok = total == count if in_net else total <= count
+    require(ok, what, got=got, fix=fix, total=total, count=count)
 
 
 def require_same_rows(inputs: Mapping[str, Rows]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from jaxnet.errors import BuildError
@@ -14,6 +14,8 @@ from jaxnet.ops.signature import Signature
 __all__ = ["Lookup", "Scatter", "operator"]
 
 F = TypeVar("F", bound=Callable[..., Any])
+# Parameter names, or a function of the arguments that it names which gives names or positions.
+Inputs = tuple[str, ...] | Callable[..., Sequence[str | int]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,8 +34,8 @@ class Lookup:
 class Scatter:
     """The operator returns the inputs `state` first, in order, changed only in rows `indices`.
 
-    It must take a `Padded` for `indices`. Nets update that state in place, and drop the writes
-    of a failed step by passing a count of 0.
+    "" stands for an output that is no state. It must take a `Padded` for `indices`. Nets update
+    that state in place, and drop the writes of a failed step by passing a count of 0.
     """
 
     state: tuple[str, ...]
@@ -46,11 +48,11 @@ class Operator:
 
     name: str
     function: Callable[..., Any]
-    wrt: tuple[str, ...] | Callable[..., tuple[str, ...]] | None
+    wrt: Inputs | None
     padding: PaddingRule | None
     ragged: tuple[str, ...]
-    static: tuple[str, ...]
-    shape_only: tuple[str, ...]
+    static: Inputs
+    shape_only: Inputs
     unused: tuple[str, ...]
     sizes: Mapping[str, Callable[..., int | None]]
     lookup: Lookup | None
@@ -68,16 +70,22 @@ class Operator:
 
 
 OPERATORS: dict[str, Operator] = {}
+_replaced: list[Operator] = []
+
+
+def generation() -> int:
+    """Changes when an operator is redefined, which outdates what was compiled from it."""
+    return len(_replaced)
 
 
 def operator(
     name: str,
     *aliases: str,
-    wrt: tuple[str, ...] | Callable[..., tuple[str, ...]] | None = None,
+    wrt: Inputs | None = None,
     padding: PaddingRule | None = None,
     ragged: tuple[str, ...] = (),
-    static: tuple[str, ...] = (),
-    shape_only: tuple[str, ...] = (),
+    static: Inputs = (),
+    shape_only: Inputs = (),
     unused: tuple[str, ...] = (),
     sizes: Mapping[str, Callable[..., int | None]] | None = None,
     lookup: Lookup | None = None,
@@ -96,7 +104,7 @@ def operator(
 
     Args:
         wrt: The inputs that get a gradient; by default all but the static, shape-only and unused.
-            It may be a function of the arguments that it names.
+            Like `static` and `shape_only`, it may be a function of the arguments that it names.
         padding: `rowwise(...)`, `counted(...)` or `ELEMENTWISE`. Without it the operator is given
             exact shapes, which costs a compilation for each length.
         ragged: Inputs whose length changes from batch to batch. Nets pad them.
@@ -120,6 +128,7 @@ def operator(
             # Users may replace their own operators, as running a notebook cell twice does.
             if known is not None and _is_built_in(known.function):
                 raise BuildError(f"jaxnet already has an operator '{key}'", fix="pick another name")
+            _replaced.extend([known] if known else [])
             OPERATORS[key] = Operator(
                 key, function, wrt, padding, ragged, static, shape_only, unused, sizes or {},
                 lookup, scatter, ignore, strings,

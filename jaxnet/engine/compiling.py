@@ -1,0 +1,91 @@
+"""Compiler options, and the cache that owns the executables."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import jax.extend.core
+
+_FOR_SPEED = {"xla_cpu_prefer_vector_width": 512}
+# A program on a few numbers spends its life being compiled; these make that five times quicker.
+_FOR_QUICK_START = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
+_TINY = 1 << 15  # elements written by all equations together
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` with the options that suit ranking models. It cannot go inside another `jit`."""
+    on_cpu = jax.default_backend() == "cpu"
+    return jax.jit(function, compiler_options=_FOR_SPEED if on_cpu else None, **options)
+
+
+def _work_in(jaxpr: Any) -> tuple[int, int]:
+    """Its equations and the elements that they write, nested programs included."""
+    equations, elements = len(jaxpr.eqns), 0
+    for equation in jaxpr.eqns:
+        elements += sum(getattr(var.aval, "size", 0) for var in equation.outvars)
+        if equation.primitive.name in ("dot_general", "reduce_sum", "conv_general_dilated"):
+            elements += sum(var.aval.size for var in equation.invars)
+        for inner in jax.extend.core.jaxprs_in_params(equation.params):
+            equations, elements = map(sum, zip((equations, elements), _work_in(inner)))
+    return equations, elements
+
+
+_compilations = 0
+
+
+def compilations() -> int:
+    """How many programs the engine has compiled in this process."""
+    return _compilations
+
+
+def compile_jaxpr(closed: Any, donated: tuple[int, ...] = ()) -> tuple[Callable[..., Any], int]:
+    """An executable over flat arguments, and its weight for the cache."""
+    global _compilations
+    _compilations += 1
+    equations, elements = _work_in(closed.jaxpr)
+    options = None
+    if jax.default_backend() == "cpu":
+        options = _FOR_QUICK_START if elements < _TINY else _FOR_SPEED
+    function = functools.partial(jax.core.eval_jaxpr, closed.jaxpr, closed.consts)
+    shapes = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in closed.in_avals]
+    executable = jax.jit(function, donate_argnums=donated).lower(*shapes).compile(options)
+    constants = sum(getattr(constant, "nbytes", 0) for constant in closed.consts)
+    return executable, 8 + equations // 2 + constants // 100_000
+
+
+class Cache:
+    """Drops the least recently used entries once their weights add up to `limit`."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._total = limit, 0
+        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Any:
+        with self._lock:
+            entry = self._entries.get(key)
+            if entry is None:
+                return None
+            self._entries.move_to_end(key)
+            return entry[0]
+
+    def put(self, key: Hashable, value: Any, weight: int) -> None:
+        with self._lock:
+            self._total += weight - self._entries.pop(key, (None, 0))[1]
+            self._entries[key] = value, weight
+            while self._total > self._limit and len(self._entries) > 1:
+                self._total -= self._entries.popitem(last=False)[1][1]
+
+
+# A weight is about the number of memory maps that an executable holds. Linux allows a process
+# 65,530 of them, and XLA aborts when they run out.
+PROGRAMS = Cache(limit=12_000)

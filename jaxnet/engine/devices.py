@@ -1,0 +1,54 @@
+"""Chooses the device for a `DeviceOption`, and moves values there."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from typing import Any
+
+import jax
+
+from jaxnet.errors import RunError
+
+_ACCELERATOR_TYPES = (1, 6)  # CUDA, HIP
+
+
+def accelerator_index(option: Any) -> int | None:
+    """None where the option leaves the choice to the workspace."""
+    return option.device_id if option.device_type in _ACCELERATOR_TYPES else None
+
+
+@functools.cache
+def _accelerators() -> list[Any]:
+    found = [device for device in jax.local_devices() if device.platform != "cpu"]
+    if not found:
+        warnings.warn("a GPU was asked for, but JAX sees none: running on the CPU", stacklevel=2)
+    return found
+
+
+def accelerator(index: int | None) -> Any:
+    """Accelerator `index`, or None for the default device."""
+    if index is None or not _accelerators():
+        return None
+    if not 0 <= index < len(_accelerators()):
+        raise RunError(f"there is no accelerator {index}", got=f"JAX sees {len(_accelerators())}")
+    return _accelerators()[index]
+
+
+@functools.cache
+def has_choice() -> bool:
+    """Whether a value could be on the wrong device."""
+    return jax.local_device_count() > 1 or jax.default_backend() != "cpu"
+
+
+def default() -> Any:
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return jax.local_devices(backend=chosen)[0] if chosen is None or type(chosen) is str else chosen
+
+
+def moved(values: list[Any], device: Any) -> list[Any]:
+    def move(leaf: Any) -> Any:
+        elsewhere = isinstance(leaf, jax.Array) and leaf.devices() != {device}
+        return jax.device_put(leaf, device) if elsewhere else leaf
+
+    return jax.tree.map(move, values)

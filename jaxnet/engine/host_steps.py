@@ -1,0 +1,94 @@
+"""Runs the operators that a compiled program cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from jaxnet.engine.host import HOST_OPERATORS, KEEP, HostContext
+from jaxnet.engine.steps import HostStep, Step, bind_on_host
+from jaxnet.engine.store import Store
+from jaxnet.engine.values import is_numeric, is_text, share, to_host
+from jaxnet.errors import JaxnetError, OperatorError
+from jaxnet.ops.checks import expect
+
+_CODE = np.dtype(np.uint32)
+
+
+class _State(Protocol):
+    net: str
+    hosts: dict[int, dict[Any, Any]]
+
+
+def _call(step: HostStep, store: Store, state: _State) -> Any:
+    host, keywords = step.definition, step.arguments
+    for blob, hidden in step.keeps:
+        store.put(hidden, store.get(blob))
+    if "context" in host.signature.keywords:
+        memory = state.hosts.setdefault(step.site.position, {})
+        keywords = keywords | {"context": HostContext(store, step.op, memory)}
+    if "num_outputs" in host.signature.keywords:
+        keywords = keywords | {"num_outputs": len(step.outputs)}
+    with store.lock:
+        inputs = store.read(step.inputs)
+        if host.raw:
+            for value in inputs:
+                share(value)
+        else:
+            inputs = [to_host(value) for value in inputs]
+    return host.function(*inputs, **keywords)
+
+
+def run_host_step(step: HostStep, store: Store, state: _State) -> None:
+    try:
+        result = _call(step, store, state)
+        results = result if type(result) is tuple else (result,)
+        if result is None:
+            for name in step.outputs:
+                store.create(name)
+            return
+        wanted = len(step.outputs)
+        expect(wanted <= len(results), f"it has {len(results)} outputs", got=f"{wanted} names")
+    except JaxnetError as error:
+        if error.op_position is None:  # or else it is from a net inside this operator
+            step.site.locate(error, state.net)
+        raise
+    except Exception as error:
+        error.add_note(f"in {step.op.type}, {step.site.where(state.net)}")
+        raise
+    for name, value in zip(step.outputs, results):
+        if value is KEEP:
+            store.create(name)
+        else:
+            store.put(name, np.asarray(value) if isinstance(value, np.generic) else value)
+
+
+def run_on_objects(
+    step: Step, store: Store, state: _State, run_numeric: Callable[[Store, Any], None]
+) -> None:
+    """Runs a numeric operator that has been given strings or other objects."""
+    if type(step) is Step and step.op.type in HOST_OPERATORS:
+        return run_host_step(bind_on_host(step.op, step.site.position), store, state)
+    names = [name for name in step.inputs if name]
+    blobs = dict(zip(names, store.read(names)))
+    for name, value in blobs.items():
+        if not (is_numeric(value) or (is_text(value) and step.definition.strings)):
+            kind = "strings" if is_text(value) else f"a {type(value).__name__}"
+            error = OperatorError("it takes numeric tensors", got=f"'{name}' holds {kind}")
+            raise step.site.locate(error, state.net)
+    codes: dict[bytes, int] = {b"": 0}
+    scratch = Store()
+    for name, value in blobs.items():
+        if is_text(value):
+            coded = [codes.setdefault(item, len(codes)) for item in value.flat]
+            value = np.array(coded, _CODE).reshape(value.shape)
+        scratch.put(name, value)
+    run_numeric(scratch, state)
+    words = np.array(list(codes), object)
+    for name in filter(None, step.outputs):
+        value = scratch.get(name)
+        if getattr(value, "dtype", None) == _CODE:
+            value = np.asarray(words[to_host(value)], object)
+        store.put(name, value)

@@ -1,0 +1,254 @@
+"""Traces pooled lookups and their sparse updates as a few calls over all tables together."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnet.engine.pullback import fitted
+from jaxnet.engine.steps import GradientStep, Step
+from jaxnet.engine.values import Lazy, is_concrete
+from jaxnet.ops.bags import batched
+from jaxnet.ops.bags.layout import Bags, Read, averaged, list_of_each_id
+from jaxnet.ops.bags.operators import check_lookup
+from jaxnet.ops.checks import ID_OUT_OF_RANGE, LENGTHS_DO_NOT_ADD_UP, Collector, require
+from jaxnet.ops.padding import (
+    Padded,
+    buffer_of,
+    capacity_for,
+    count_of,
+    masked,
+    resized,
+    with_rows_of,
+)
+
+PACKABLE = ("SparseLengthsSum", "SparseLengthsMean")
+POOLED = (*PACKABLE, "SparseLengthsWeightedSum")
+_RULES = {
+    "ScatterWeightedSum": batched.SGD,
+    "SparseAdagrad": batched.ADAGRAD,
+    "RowWiseSparseAdagrad": batched.ROW_WISE_ADAGRAD,
+}
+
+
+def update_rule(step: Step) -> int | None:
+    """Each of these reads (table, moments or scale, ids, gradient, rate)."""
+    rule = _RULES.get(step.definition.name)
+    tables = len(step.updated_in_place())
+    plain = step.arity == 5 and set(step.arguments) <= {"epsilon", "weight_decay", "num_outputs"}
+    return rule if plain and tables == len(step.outputs) else None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class PackedIds(Lazy):
+    """The ids of one feature, where they lie among those of the others."""
+
+    bags: Bags
+    feature: int
+
+    def resolve(self) -> Padded:
+        ids = jnp.roll(self.bags.ids, -self.bags.starts()[self.feature])
+        return Padded(ids, self.bags.counts[self.feature])
+
+
+@functools.partial(jax.jit, static_argnames=("mean", "capacity"))
+def _per_id(pooled: Any, lengths: Any, weights: Any, mean: bool, capacity: int) -> jax.Array:
+    rows = (averaged(pooled, lengths) if mean else pooled)[list_of_each_id(lengths, capacity)]
+    return rows if weights is None else rows * resized(weights, capacity)[:, None]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class PooledGradient(Lazy):
+    """A table's gradient with a row per list. It stands for the one with a row per id."""
+
+    pooled: jax.Array
+    lengths: jax.Array
+    weights: jax.Array | None
+    count: Any  # None if the ids are exact
+    mean: bool = dataclasses.field(metadata={"static": True})
+    capacity: int = dataclasses.field(metadata={"static": True})
+
+    def resolve(self) -> Any:
+        capacity = self.capacity
+        if self.count is not None and is_concrete(self.count):
+            capacity = min(capacity, capacity_for(self.count))
+        rows = _per_id(self.pooled, self.lengths, self.weights, self.mean, capacity)
+        return rows if self.count is None else Padded(rows, self.count)
+
+
+class _Lookup(NamedTuple):
+    table: jax.Array
+    ids: Any
+    lengths: Any
+    weights: Any
+    bags: Bags
+    read: Read
+
+
+class Update(NamedTuple):
+    rule: int
+    lookup: _Lookup
+    gradient: jax.Array
+    rates: jax.Array  # rate, epsilon, and weight decay or for SGD the table's own factor
+
+
+def _is_table(x: Any, rank: int = 2) -> bool:
+    is_array = isinstance(x, jax.Array | np.ndarray)
+    return is_array and x.ndim == rank and x.dtype == np.float32 and x.size > 0
+
+
+def _is_vector(x: Any, kind: type) -> bool:
+    is_rows = isinstance(x, jax.Array | np.ndarray | Padded)
+    sized = is_rows and x.ndim == 1 and isinstance(x.shape[0], int) and x.shape[0] > 0
+    return sized and jnp.issubdtype(x.dtype, kind)
+
+
+def _lookup_of(step: Step, inputs: Sequence[Any]) -> _Lookup | None:
+    """None where the operator's own definition has to do the work, or to give the error."""
+    if step.definition.name not in POOLED or not _is_table(inputs[0]):
+        return None
+    table, *weighted, ids, lengths = inputs[: step.arity]
+    weights, mean = next(iter(weighted), None), step.definition.name == "SparseLengthsMean"
+    if isinstance(ids, PackedIds):
+        return _Lookup(jnp.asarray(table), ids, lengths, None, ids.bags, Read(ids.feature, mean))
+    if not (_is_vector(ids, np.signedinteger) and _is_vector(lengths, np.integer)):
+        return None
+    if ids.dtype.itemsize < 4 or (weighted and not _is_vector(weights, np.float32)):
+        return None
+    bags = Bags(
+        buffer_of(ids),
+        masked(lengths).astype(jnp.int32)[None],
+        jnp.asarray(count_of(ids), jnp.int32)[None],
+        None if weights is None else resized(buffer_of(weights), ids.shape[0]),
+    )
+    return _Lookup(jnp.asarray(table), ids, lengths, weights, bags, Read(0, mean))
+
+
+def _check_packed(lookups: Sequence[_Lookup], first_bad: jax.Array) -> None:
+    """One condition for all features: a check apiece would cost more than a small lookup."""
+    bags, features = lookups[0].bags, np.array([lookup.read.feature for lookup in lookups])
+    counts, totals = bags.counts[features], jnp.sum(bags.lengths, 1, dtype=int)[features]
+    shortest = jnp.min(bags.lengths, 1)[features]
+    got = "'{blob[lengths]}' holds {length}"
+    require(shortest >= 0, "a length is negative", got=got, length=shortest)
+    what, got, fix = LENGTHS_DO_NOT_ADD_UP
+    got = got % {"lengths": "lengths", "values": "indices"}
+    require(totals == counts, what, got=got, fix=fix, total=totals, count=counts)
+    what, got, fix = ID_OUT_OF_RANGE
+    require(
+        first_bad >= counts,
+        what,
+        got=got % {"ids": "indices", "at": "index"},
+        fix=fix,
+        index=first_bad,
+        id=bags.ids[bags.starts()[features] + first_bad],
+        lowest=0,
+        rows=np.array([len(lookup.table) for lookup in lookups], np.int32),
+    )
+
+
+class Lookups:
+    """The pooled lookups of one trace. Each method gives None for a step that is not for it."""
+
+    def __init__(self, steps: Sequence[Step], blobs: Mapping[str, Any], checks: Collector) -> None:
+        self._checks = checks
+        self._pooled: dict[Step, Any] = {}
+        self._sources: dict[PooledGradient, _Lookup] = {}
+        self._packed: dict[Step, _Lookup] = {}
+        written: set[str] = set()
+        for step in steps:
+            if type(step) is Step and step.definition.name in PACKABLE:
+                inputs = [None if name in written else blobs.get(name) for name in step.inputs]
+                if isinstance(inputs[1], PackedIds) and (lookup := _lookup_of(step, inputs)):
+                    self._packed[step] = lookup
+            written.update(step.outputs)
+
+    def _pool_packed(self) -> None:
+        lookups = list(self._packed.values())
+        tables, reads = [x.table for x in lookups], [x.read for x in lookups]
+        pooled, first_bad = batched.pool(tables, lookups[0].bags, reads)
+        self._checks.sites = tuple(step.site for step in self._packed)
+        _check_packed(lookups, first_bad)
+        edges = np.cumsum([0] + [table.shape[1] for table in tables])
+        for (step, lookup), left, right in zip(self._packed.items(), edges, edges[1:]):
+            rows = jax.lax.slice_in_dim(pooled, left, right, axis=1)
+            self._pooled[step] = with_rows_of(lookup.lengths, rows)
+
+    def pool(self, step: Step, inputs: Sequence[Any]) -> list[Any] | None:
+        if step in self._packed:
+            if not self._pooled:
+                self._pool_packed()
+            return [self._pooled[step]]
+        lookup = _lookup_of(step, inputs)
+        if lookup is None or isinstance(lookup.ids, PackedIds):
+            return None
+        check_lookup(lookup.table, lookup.ids, lookup.lengths, lookup.weights)
+        pooled, _ = batched.pool([lookup.table], lookup.bags, [lookup.read])
+        return [with_rows_of(lookup.lengths, pooled)]
+
+    def table_gradient(self, step: GradientStep, inputs: Sequence[Any]) -> PooledGradient | None:
+        lookup = _lookup_of(step, inputs) if step.wrt[0] == 0 else None
+        if lookup is None:
+            return None
+        bags, feature = lookup.bags, lookup.read.feature
+        shape = (bags.lengths.shape[1], lookup.table.shape[1])
+        output: Any = jax.ShapeDtypeStruct(shape, jnp.float32)
+        cotangent = inputs[-1].resolve() if isinstance(inputs[-1], Lazy) else inputs[-1]
+        gradient = PooledGradient(
+            fitted(cotangent, with_rows_of(lookup.lengths, output)),
+            bags.lengths[feature],
+            bags.weights,
+            bags.counts[feature] if isinstance(lookup.ids, PackedIds) else
+            getattr(lookup.ids, "count", None),
+            lookup.read.mean,
+            bags.ids.shape[0],
+        )  # fmt: skip
+        self._sources[gradient] = lookup
+        return gradient
+
+    def as_update(self, step: Step, inputs: Sequence[Any]) -> Update | None:
+        """Also records the update's checks."""
+        rule = update_rule(step)
+        if rule is None or not isinstance(inputs[3], PooledGradient):
+            return None
+        table, second, ids, gradient, rate = inputs
+        lookup = self._sources.get(gradient)
+        if lookup is None or ids is not lookup.ids or not _is_table(table):
+            return None
+        second_shape = {batched.SGD: (1,), batched.ADAGRAD: table.shape}.get(rule, table.shape[:1])
+        if table.shape != lookup.table.shape or not all(
+            isinstance(x, jax.Array | np.ndarray) and (x.shape or (1,), x.dtype) == (shape, "float32")
+            for x, shape in ((second, second_shape), (rate, (1,)))
+        ):
+            return None
+        if not isinstance(ids, PackedIds):
+            check_lookup(table, ids, lookup.lengths)
+        named = step.definition.signature.by_name((), step.arguments)
+        decay = second if rule == batched.SGD else named["weight_decay"]
+        scalars = [jnp.asarray(x, jnp.float32).reshape(1) for x in (rate, named.get("epsilon", 0), decay)]
+        return Update(rule, lookup, gradient.pooled, jnp.concatenate(scalars))
+
+
+def apply_updates(
+    updates: Sequence[Update], states: Sequence[Sequence[Any]], ok: jax.Array
+) -> list[list[jax.Array]]:
+    """New (table, moments) for updates with one rule and one `Bags`, and distinct tables."""
+    rule = updates[0].rule
+    tables, moments = batched.update(
+        rule,
+        [jnp.asarray(state[0]) for state in states],
+        [jnp.asarray(state[1]) for state in states] if rule != batched.SGD else [],
+        updates[0].lookup.bags,
+        [update.lookup.read for update in updates],
+        jnp.concatenate([update.gradient for update in updates], 1),
+        jnp.stack([update.rates for update in updates]),
+        ok,
+    )
+    return [[table, *moments[at : at + 1]] for at, table in enumerate(tables)]

@@ -1,0 +1,89 @@
+"""One XLA program: a run of operators, compiled for inputs of given shapes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnet.engine.compiling import compile_jaxpr
+from jaxnet.engine.replay import Recipe, Replay, Replayed, sliced
+from jaxnet.engine.store import Store
+from jaxnet.engine.values import is_donatable, share
+from jaxnet.ops.checks import raise_if_failed
+
+# Takes the flat inputs; gives the blobs written and the verdict, or None if nothing is checked.
+Trace = Callable[[Sequence[Any]], tuple[dict[str, Any], jax.Array | None]]
+
+
+class Program:
+    """`tables` (blob -> flat position) are donated. With `eager`, other blobs are replayed."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        inputs: Sequence[Any],
+        tables: Mapping[str, int],
+        eager: Collection[str] | None,
+        unchanged: Collection[int],
+    ) -> None:
+        self._constants: dict[str, np.ndarray] = {}
+        self._tables, self._donated = list(tables), tuple(tables.values())
+        self._now: list[str] = []
+        self._later: list[str] = []
+
+        def sorted_outputs(*flat: Any) -> Any:
+            blobs, verdict = trace(flat)
+            for name, value in blobs.items():
+                if isinstance(value, np.ndarray):
+                    self._constants[name] = value
+                elif name not in tables:
+                    now = eager is None or name in eager or getattr(value, "size", 2) <= 1
+                    (self._now if now else self._later).append(name)
+            groups = (self._tables, self._now, self._later)
+            donated, now_values, later_values = ([blobs[name] for name in g] for g in groups)
+            return (donated, now_values, verdict), later_values
+
+        shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inputs]
+        closed, (now, later) = jax.make_jaxpr(sorted_outputs, return_shape=True)(*shapes)
+        self._structure = jax.tree.structure(now)
+        self._count = self._structure.num_leaves
+        outvars, self._recipe = closed.jaxpr.outvars[: self._count], None
+        if later:
+            volatile = {closed.jaxpr.invars[at] for at in self._donated}
+            volatile.update(outvars[: len(tables)])
+            later_vars = closed.jaxpr.outvars[self._count :]
+            self._recipe = Recipe(closed, later_vars, jax.tree.structure(later), volatile)
+            self._held = [at for at in self._recipe.kept if at in unchanged]
+            outvars = [*outvars, *self._recipe.saved]
+        self._executable: Callable[..., Any] = lambda *flat: ()
+        self.weight = 1 + sum(x.nbytes for x in self._constants.values()) // 100_000
+        if outvars:
+            self._executable, weight = compile_jaxpr(sliced(closed, outvars)[0], self._donated)
+            self.weight += weight
+
+    def start(self, inputs: list[Any], store: Store) -> Sequence[Any]:
+        """Dispatches the program. Donated tables are stored at once: nothing else holds them."""
+        for at in self._donated:
+            if not is_donatable(inputs[at]):
+                inputs[at] = jnp.array(inputs[at], copy=True).block_until_ready()
+        outputs: Sequence[Any] = self._executable(*inputs)
+        store.write(zip(self._tables, outputs))
+        return outputs
+
+    def finish(self, inputs: Sequence[Any], outputs: Sequence[Any], store: Store, net: str) -> None:
+        """Stores the other blobs, unless a check has failed."""
+        _, values, verdict = self._structure.unflatten(outputs[: self._count])
+        if verdict is not None and (code := np.asarray(verdict))[0]:
+            raise_if_failed(code, net)
+        store.write(itertools.chain(zip(self._now, values), self._constants.items()))
+        if self._recipe is not None:
+            for at in self._held:
+                share(inputs[at])
+            start = [inputs[at] for at in self._recipe.kept] + list(outputs[self._count :])
+            replay = Replay(self._recipe, start)
+            store.write([(name, Replayed(replay, at)) for at, name in enumerate(self._later)])

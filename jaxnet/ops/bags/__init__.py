@@ -1,0 +1,13 @@
+"""Pooled table lookups, and the sparse update that goes with them."""
+
+from jaxnet.ops.bags.operators import (
+    sparse_lengths_mean,
+    sparse_lengths_sum,
+    sparse_lengths_weighted_sum,
+)
+
+__all__ = ["sparse_lengths_mean", "sparse_lengths_sum", "sparse_lengths_weighted_sum"]
+
+
+def kernel_status() -> str:
+    return "jax.numpy"

@@ -1,0 +1,69 @@
+"""Many id-list features in one buffer."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnet.ops.padding import capacity_for
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Bags:
+    """A list of ids for each of F features in each of B rows.
+
+    The ids of all features lie end to end, so one capacity serves them all and their lengths
+    can vary without multiplying into many programs.
+    """
+
+    ids: jax.Array  # [capacity]
+    lengths: jax.Array  # [F, B], int32
+    counts: jax.Array  # [F], int32: the ids of each feature
+    weights: jax.Array | None = None  # [capacity]
+
+    @classmethod
+    def pack(cls, ids: Sequence[np.ndarray], lengths: np.ndarray, dtype: Any) -> Bags:
+        """On the host. The ids must fit `dtype`."""
+        counts: Any = np.array([len(feature) for feature in ids], np.int32)
+        total = sum(map(len, ids))
+        buffer: Any = np.empty(capacity_for(total), dtype)
+        np.concatenate(ids, out=buffer[:total], casting="unsafe")
+        buffer[total:] = 0
+        return cls(buffer, lengths, counts)  # type: ignore[arg-type]
+
+    def with_rows(self, rows: int) -> Bags:
+        """On the host: adds empty lists, up to `rows` for each feature."""
+        lengths: Any = np.zeros((len(self.lengths), rows), np.int32)
+        lengths[:, : self.lengths.shape[1]] = self.lengths
+        ids: Any = np.zeros(capacity_for(max(len(self.ids), lengths.size)), self.ids.dtype)
+        ids[: len(self.ids)] = self.ids
+        return Bags(ids, lengths, self.counts)
+
+    def starts(self) -> jax.Array:
+        return jnp.cumsum(self.counts, dtype=jnp.int32) - self.counts
+
+
+class Read(NamedTuple):
+    """Which feature of a `Bags` a table is read with, and whether lists are averaged."""
+
+    feature: int
+    mean: bool = False
+
+
+def list_of_each_id(lengths: jax.Array, capacity: int) -> jax.Array:
+    """[B] -> [capacity]: the list that each position falls in, and B past the last list."""
+    ends = jnp.cumsum(lengths, dtype=jnp.int32)
+    marks = jnp.zeros(capacity, jnp.int32).at[ends].add(1, mode="drop", wrap_negative_indices=False)
+    return jnp.cumsum(marks, dtype=jnp.int32)
+
+
+def averaged(sums: jax.Array, lengths: jax.Array) -> jax.Array:
+    """Divides each row by its length. An empty list stays zero."""
+    divisor = jnp.maximum(lengths, 1).astype(sums.dtype)
+    return sums / jnp.expand_dims(divisor, range(1, sums.ndim))
