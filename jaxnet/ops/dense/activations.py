@@ -8,7 +8,15 @@ import jax
 import jax.numpy as jnp
 
 from jaxnet.ops.checks import expect, expect_floats
-from jaxnet.ops.dense.common import Order, as_matrix, axis_in, spares_rows, widened
+from jaxnet.ops.dense.common import (
+    Order,
+    as_matrix,
+    axis_in,
+    expect_alike,
+    per_channel,
+    spares_rows,
+    widened,
+)
 from jaxnet.ops.dense.unary import unary
 from jaxnet.ops.padding import ELEMENTWISE, Rows, counted, masked, rowwise, with_rows_of
 from jaxnet.ops.random_bits import unit_uniform
@@ -19,6 +27,9 @@ __all__ = [
     "relu", "relu_n", "selu", "sigmoid", "softmax", "softplus", "softsign", "swish", "tanh",
     "thresholded_relu",
 ]  # fmt: skip
+
+
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 @jax.custom_jvp
@@ -59,16 +70,12 @@ def thresholded_relu(x: jax.Array, *, alpha: float = 1.0) -> jax.Array:
     return jnp.where(x <= alpha, 0, x)
 
 
-@operator("PRelu", padding=rowwise("x"))
+@operator("PRelu", padding=rowwise("x"), ignore=("alpha",))
 def prelu(x: jax.Array, slope: jax.Array, *, order: Order = "NCHW") -> jax.Array:
     """`x` where it is positive, `slope * x` elsewhere, with one slope or one for each channel."""
-    expect_floats(x, "x")
-    expect(x.ndim > 1, "x must have a batch and a channel axis", got=f"shape {x.shape}")
-    channels = x.shape[1 if order == "NCHW" else -1]
-    got = f"shape {slope.shape}"
-    expect(slope.size in (1, channels), f"slope must have 1 or {channels} elements", got=got)
-    trailing = (1,) * (x.ndim - 2 if order == "NCHW" else 0)
-    return jnp.where(x > 0, x, jnp.reshape(slope, (slope.size, *trailing)) * x)
+    slopes = jnp.reshape(slope, ()) if slope.size == 1 else per_channel(slope, "slope", x, order)
+    expect_alike((x, slope), shapes=False)
+    return jnp.where(x > 0, x, slopes * x)
 
 
 @operator("Elu", padding=ELEMENTWISE)
@@ -79,9 +86,7 @@ def elu(x: jax.Array, *, alpha: float = 1.0) -> jax.Array:
 
 
 @operator("Selu", padding=ELEMENTWISE)
-def selu(
-    x: jax.Array, *, alpha: float = 1.6732632423543772, scale: float = 1.0507009873554805
-) -> jax.Array:
+def selu(x: jax.Array, *, alpha: float = SELU_ALPHA, scale: float = SELU_SCALE) -> jax.Array:
     """`scale * elu(x, alpha)`."""
     return scale * elu(x, alpha=alpha)
 

@@ -102,7 +102,11 @@ def _binary(
         return function(a, b)
 
     register = operator(
-        name, wrt=None if takes == "numbers" else (), padding=_PADDING, strings=name in ("EQ", "NE")
+        name,
+        wrt=None if takes == "numbers" else (),
+        padding=_PADDING,
+        ignore=("allow_broadcast_fastpath",),
+        strings=name in ("EQ", "NE"),
     )
     doc = f"`{formula}` for each element, with broadcasting."
     return register(described(apply, python_name, doc, __name__))

@@ -80,7 +80,7 @@ def weighted_sum(*inputs: jax.Array, grad_on_w: bool = False) -> jax.Array:
 def where(
     condition: jax.Array, a: jax.Array, b: jax.Array, *, broadcast_on_rows: bool = False
 ) -> jax.Array:
-    """`a` where `condition` is true, `b` elsewhere. With `broadcast_on_rows` it picks whole rows."""
+    """`a` where `condition` is true, `b` elsewhere. With `broadcast_on_rows`, whole rows."""
     expect(condition.dtype == bool, "condition must hold bools", got=str(condition.dtype))
     expect_alike((a, b))
     expect_shape(condition, "condition", a.shape[:1] if broadcast_on_rows else a.shape)

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnet.ops.checks import expect, require_same_rows
+from jaxnet.ops.checks import expect, expect_floats, require_same_rows
 from jaxnet.ops.dtypes import usable
-from jaxnet.ops.padding import Padded, Rows, buffer_of, count_of, resized
+from jaxnet.ops.padding import Padded, Rows, buffer_of, count_of, masked, resized, with_rows_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 Order: TypeAlias = Literal["NCHW", "NHWC"]
@@ -117,3 +117,32 @@ def aligned(inputs: Sequence[Rows]) -> tuple[list[jax.Array], Rows]:
     require_same_rows({f"input {at}": x for at, x in enumerate(inputs)})
     model = min(inputs, key=lambda x: x.shape[0])
     return [resized(buffer_of(x), model.shape[0]) for x in inputs], model
+
+
+def aligned_and_masked(inputs: Sequence[Rows]) -> tuple[list[jax.Array], Rows]:
+    """As `aligned`, with zeros in the padding."""
+    buffers, model = aligned(inputs)
+    return [masked(with_rows_of(model, buffer)) for buffer in buffers], model
+
+
+def channel_axis(x: Rows, order: Order) -> int:
+    expect_floats(x, "x")
+    expect(x.ndim > 1, "x must have a batch and a channel axis", got=f"shape {x.shape}")
+    return 1 if order == "NCHW" else x.ndim - 1
+
+
+def per_channel(values: jax.Array, name: str, x: Rows, order: Order) -> jax.Array:
+    """One value for each channel, shaped to broadcast against `x`."""
+    axis = channel_axis(x, order)
+    channels = x.shape[axis]
+    got = f"shape {values.shape}, for {order} of shape {x.shape}"
+    expect(values.size == channels, f"{name} must have one element for each channel", got=got)
+    return jnp.reshape(values, (channels,) + (1,) * (x.ndim - 1 - axis))
+
+
+def extreme_values(dtype: np.dtype) -> tuple[Any, Any]:
+    """The values that lose every comparison for the largest, and for the smallest."""
+    expect(dtype.kind != "b", "x must hold numbers", got="bool", fix="Cast it first")
+    if jnp.issubdtype(dtype, jnp.floating):
+        return -np.inf, np.inf
+    return jnp.iinfo(dtype).min, jnp.iinfo(dtype).max

@@ -13,7 +13,7 @@ from jaxnet.ops.padding import ELEMENTWISE, Rows, counted, masked
 from jaxnet.ops.registry import operator
 
 __all__ = [
-    "cast", "copy", "enforce_finite", "float_to_half", "half_to_float", "negate_gradient",
+    "cast", "copy", "enforce_finite", "float_to_half", "half_to_float", "nan_check", "negate_gradient",
     "scale_gradient", "stop_gradient",
 ]  # fmt: skip
 
@@ -33,6 +33,7 @@ def dtype_named(dtype: int | str) -> np.dtype:
 
 @operator(
     "Copy", "Alias", "EnsureCPUOutput", "CopyFromCPUInput", "CopyCPUToGPU", "CopyGPUToCPU",
+    "EnsureDense",
     padding=counted(), strings=True,
 )  # fmt: skip
 def copy(x: Rows) -> Rows:
@@ -96,3 +97,10 @@ def enforce_finite(x: Rows) -> tuple[()]:
     got = "'{blob[x]}'[{at}] is {value}"
     require(jnp.isfinite(values), "a value is not finite", got=got, value=values)
     return ()
+
+
+@operator("NanCheck", wrt=("x",), padding=counted())
+def nan_check(x: Rows, *others: Rows) -> Rows:
+    """`x`, after `enforce_finite`. The other inputs are not checked."""
+    enforce_finite(x)
+    return x

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +28,8 @@ __all__ = [
 ]  # fmt: skip
 
 F = TypeVar("F", bound=Callable[..., Any])
+# A list of integers, unconverted, so that a lone number is refused as it is in Caffe2.
+Sizes: TypeAlias = Any
 
 
 def filler(name: str, *, padded: bool = False) -> Callable[[F], F]:
@@ -38,20 +40,22 @@ def filler(name: str, *, padded: bool = False) -> Callable[[F], F]:
         wrt=(),
         padding=rule if padded else None,
         shape_only=("like",),
+        ignore=("run_once",),
         strings=True,
     )
 
 
 def filled_shape(
-    like: Any, shape: Sequence[int], extra_shape: Sequence[int], input_as_shape: bool
+    like: Any, shape: Sizes, extra_shape: Sequence[int], input_as_shape: bool
 ) -> tuple[int, ...]:
+    expect(np.ndim(shape) == 1, "'shape' must be a list", got=f"{shape!r:.80}")
     if like is None:
         expect(
             not extra_shape and not input_as_shape, "extra_shape and input_as_shape need an input"
         )
-        sizes = tuple(shape)
+        sizes = integers_of(shape, "'shape'")
     else:
-        expect(not shape, "give either 'shape' or an input", fix="see 'extra_shape'")
+        expect(len(shape) == 0, "give either 'shape' or an input", fix="see 'extra_shape'")
         sizes = (*(integers_of(like, "the input") if input_as_shape else like.shape), *extra_shape)
     expect(all(size >= 0 for size in sizes), "a size is negative", got=f"shape {sizes}")
     return sizes
@@ -76,7 +80,7 @@ def constant_fill(
     *,
     value: Any = 0.0,
     dtype: int | str | None = None,
-    shape: Sequence[int] = (),
+    shape: Sizes = (),
     extra_shape: Sequence[int] = (),
     input_as_shape: bool = False,
 ) -> Rows:
@@ -96,7 +100,7 @@ def diagonal_fill(
     *,
     value: Any = 0.0,
     dtype: int | str | None = None,
-    shape: Sequence[int] = (),
+    shape: Sizes = (),
     extra_shape: Sequence[int] = (),
     input_as_shape: bool = False,
 ) -> jax.Array:
@@ -115,7 +119,7 @@ def _given(name: str, python_name: str, default_type: str) -> Callable[..., jax.
         *,
         values: Any = (),
         dtype: int | str = default_type,
-        shape: Sequence[int] = (),
+        shape: Sizes = (),
         extra_shape: Sequence[int] = (),
         input_as_shape: bool = False,
     ) -> jax.Array:
@@ -124,9 +128,11 @@ def _given(name: str, python_name: str, default_type: str) -> Callable[..., jax.
         expect(array.dtype.kind in "bfiu", "'values' must be numbers", got=f"{values!r:.80}")
         got = f"{array.size} values for shape {sizes}"
         expect(array.size == math.prod(sizes), "'values' must fill the shape", got=got)
-        return jnp.asarray(array.astype(dtype_named(dtype)).reshape(sizes))
+        chosen = dtype_named(dtype if name == "GivenTensorFill" else default_type)
+        return jnp.asarray(array.astype(chosen).reshape(sizes))
 
     doc = f"The numbers `values` as a tensor of type {default_type}."
+    doc += " `dtype` can name another." if name == "GivenTensorFill" else ""
     return filler(name)(described(fill, python_name, doc, __name__))
 
 
@@ -142,7 +148,7 @@ given_tensor_int64_fill = _given("GivenTensorInt64Fill", "given_tensor_int64_fil
 def range_fill(
     like: Rows | None = None,
     *,
-    shape: Sequence[int] = (),
+    shape: Sizes = (),
     extra_shape: Sequence[int] = (),
     input_as_shape: bool = False,
 ) -> Rows:
@@ -157,6 +163,6 @@ def range_(*bounds: np.ndarray) -> jax.Array:
     expect(1 <= len(bounds) <= 3, "the inputs must be ([start], stop, [step])")
     expect(all(np.size(x) == 1 for x in bounds), "each input must have one element")
     numbers = [np.asarray(x).item() for x in bounds]
-    expect(numbers[2:] != [0], "the step must not be 0")
+    expect(numbers[2:] != [0], "Step size cannot be 0")
     expect(np.isfinite(numbers).all(), "the inputs must be finite", got=str(numbers))
     return jnp.asarray(np.arange(*numbers).astype(usable(np.asarray(bounds[0]).dtype)))

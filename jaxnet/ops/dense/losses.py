@@ -1,4 +1,4 @@
-"""Losses for each example of a batch."""
+"""Losses for yes-or-no labels."""
 
 from __future__ import annotations
 
@@ -7,10 +7,16 @@ import jax.numpy as jnp
 
 from jaxnet.ops.checks import expect, expect_floats
 from jaxnet.ops.dense.common import divided, expect_shape
+from jaxnet.ops.dense.cross_entropies import safe_log
 from jaxnet.ops.padding import rowwise
 from jaxnet.ops.registry import operator
 
-__all__ = ["sigmoid_cross_entropy_with_logits", "weighted_sigmoid_cross_entropy_with_logits"]
+__all__ = [
+    "bernoulli_jsd",
+    "cosine_embedding_criterion",
+    "sigmoid_cross_entropy_with_logits",
+    "weighted_sigmoid_cross_entropy_with_logits",
+]
 
 _ROWS_OF_MATRICES = rowwise(when=lambda logits: logits.ndim > 1)
 
@@ -54,3 +60,23 @@ def weighted_sigmoid_cross_entropy_with_logits(
     """The mean over the last axis of `w * (softplus(x) - t * x)`: three of [..., K] -> [...]."""
     losses = jax.nn.softplus(logits) - _like_logits(targets, "targets", logits) * logits
     return _mean_of_last_axis(_like_logits(weights, "weights", logits) * losses)
+
+
+def _entropy(p: jax.Array) -> jax.Array:
+    return -p * safe_log(p) - (1 - p) * safe_log(1 - p)
+
+
+@operator("BernoulliJSD", wrt=("x",), padding=rowwise())
+def bernoulli_jsd(x: jax.Array, targets: jax.Array) -> jax.Array:
+    """The Jensen-Shannon divergence between coins with probabilities `x` and `targets`."""
+    targets = _like_logits(targets, "targets", x)
+    return (_entropy((x + targets) / 2) - (_entropy(x) + _entropy(targets)) / 2).astype(x.dtype)
+
+
+@operator("CosineEmbeddingCriterion", wrt=("similarity",), padding=rowwise())
+def cosine_embedding_criterion(
+    similarity: jax.Array, labels: jax.Array, *, margin: float = 0.0
+) -> jax.Array:
+    """`1 - similarity` where the label is 1, and `max(similarity - margin, 0)` elsewhere."""
+    is_pair = _like_logits(labels, "labels", similarity) == 1
+    return jnp.where(is_pair, 1 - similarity, jax.nn.relu(similarity - margin))

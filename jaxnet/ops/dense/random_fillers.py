@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jaxnet.ops.checks import expect, require
 from jaxnet.ops.dense.common import scalar_of
 from jaxnet.ops.dense.conversions import dtype_named
-from jaxnet.ops.dense.fillers import filled_shape, filler, padded_as
-from jaxnet.ops.padding import Rows
+from jaxnet.ops.dense.fillers import Sizes, filled_shape, filler, padded_as
+from jaxnet.ops.padding import Padded, Rows, buffer_of, count_of, resized
 from jaxnet.ops.random_bits import unit_uniform
 from jaxnet.ops.registry import operator
 
@@ -28,9 +28,19 @@ def _bounds(low: Any, high: Any, low_input: Any, high_input: Any) -> tuple[Any, 
     if low_input is None:
         expect(low <= high, "'min' must not exceed 'max'", got=f"{low} and {high}")
         return low, high
-    low, high = scalar_of(low_input, "min"), scalar_of(high_input, "max")
-    require(low <= high, "min must not exceed max", got="{low} and {high}", low=low, high=high)
-    return low, high
+    return scalar_of(low_input, "min"), scalar_of(high_input, "max")
+
+
+def _unless_crossed(values: Rows, low: Any, high: Any) -> Rows:
+    """`values`, or no rows of them if the lower bound exceeds the upper."""
+    is_ordered = low <= high
+    if not isinstance(is_ordered, jax.core.Tracer) and is_ordered:
+        return values
+    if values.ndim == 0:
+        require(is_ordered, "min must not exceed max", got="{low} and {high}", low=low, high=high)
+        return values
+    count = jnp.where(is_ordered, count_of(values), 0).astype(jnp.int32)
+    return Padded(resized(buffer_of(values), max(1, values.shape[0])), count)
 
 
 def _uniform(rng: jax.Array, shape: tuple[int, ...], low: Any, high: Any) -> jax.Array:
@@ -47,20 +57,24 @@ def uniform_fill(
     min: float = 0.0,
     max: float = 1.0,
     dtype: int | str = "float",
-    shape: Sequence[int] = (),
+    shape: Sizes = (),
     extra_shape: Sequence[int] = (),
     input_as_shape: bool = False,
 ) -> Rows:
-    """Floats, uniform between `min` and `max`, which may be given as inputs."""
+    """Floats, uniform between `min` and `max`.
+
+    The bounds may be given as inputs; if those are the wrong way round, the result has no rows.
+    """
     sizes = filled_shape(like, shape, extra_shape, input_as_shape)
     expect(dtype_named(dtype).kind == "f", "'dtype' must be a float type", fix="see UniformIntFill")
-    values = _uniform(rng, sizes, *_bounds(min, max, min_input, max_input))
-    return padded_as(like, values.astype(dtype_named(dtype)))
+    low, high = _bounds(min, max, min_input, max_input)
+    values = _uniform(rng, sizes, low, high).astype(dtype_named(dtype))
+    return _unless_crossed(padded_as(like, values), low, high)
 
 
 @operator("Float16UniformFill")
 def float16_uniform_fill(
-    *, rng: jax.Array, shape: Sequence[int] = (), min: float = 0.0, max: float = 1.0
+    *, rng: jax.Array, shape: Sizes = (), min: float = 0.0, max: float = 1.0
 ) -> Rows:
     """float16 values, uniform between `min` and `max`."""
     return uniform_fill(rng=rng, shape=shape, min=min, max=max, dtype="float16")
@@ -75,18 +89,20 @@ def uniform_int_fill(
     rng: jax.Array,
     min: int = 0,
     max: int = 1,
-    shape: Sequence[int] = (),
+    shape: Sizes = (),
     extra_shape: Sequence[int] = (),
     input_as_shape: bool = False,
 ) -> Rows:
-    """int32 values, uniform from `min` to `max` inclusive, which may be given as inputs."""
+    """int32 values, uniform from `min` to `max` inclusive. Otherwise as `uniform_fill`."""
     sizes = filled_shape(like, shape, extra_shape, input_as_shape)
     expect(min >= -(2**31) and max < 2**31, "the bounds must fit int32", got=f"{min} and {max}")
-    low, high = (jnp.asarray(x, jnp.int32) for x in _bounds(min, max, min_input, max_input))
+    bounds = _bounds(min, max, min_input, max_input)
+    low, high = (jnp.asarray(bound, jnp.int32) for bound in bounds)
     # Drawn from one lower where high + 1 would overflow.
     shift = (high == 2**31 - 1) & (low > -(2**31))
     top = jnp.where(high == 2**31 - 1, high, high + 1)
-    return padded_as(like, jax.random.randint(rng, sizes, low - shift, top, jnp.int32) + shift)
+    values = jax.random.randint(rng, sizes, low - shift, top, jnp.int32) + shift
+    return _unless_crossed(padded_as(like, values), *bounds)
 
 
 @filler("GaussianFill", padded=True)
@@ -96,7 +112,7 @@ def gaussian_fill(
     rng: jax.Array,
     mean: float = 0.0,
     std: float = 1.0,
-    shape: Sequence[int] = (),
+    shape: Sizes = (),
     extra_shape: Sequence[int] = (),
     input_as_shape: bool = False,
 ) -> Rows:
@@ -113,7 +129,7 @@ def xavier_fill(
     like: jax.Array | None = None,
     *,
     rng: jax.Array,
-    shape: Sequence[int] = (),
+    shape: Sizes = (),
     extra_shape: Sequence[int] = (),
     input_as_shape: bool = False,
 ) -> jax.Array:
@@ -129,7 +145,7 @@ def msra_fill(
     like: jax.Array | None = None,
     *,
     rng: jax.Array,
-    shape: Sequence[int] = (),
+    shape: Sizes = (),
     extra_shape: Sequence[int] = (),
     input_as_shape: bool = False,
 ) -> Rows:

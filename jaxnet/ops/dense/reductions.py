@@ -12,11 +12,12 @@ import jax.numpy as jnp
 
 from jaxnet.ops.checks import expect, expect_floats, expect_integers, expect_rank, require
 from jaxnet.ops.dense.common import (
-    aligned,
+    aligned_and_masked,
     axes_in,
     described,
     divided,
     expect_shape,
+    extreme_values,
     true_shape,
     widened,
 )
@@ -64,17 +65,13 @@ def _extreme(x: jax.Array, axes: Axes, where: Any, count: Any, *, largest: bool)
         return _sum(x, axes, None, count)
     is_float = jnp.issubdtype(x.dtype, jnp.floating)
     if where is not None:
-        lowest, highest = (-jnp.inf, jnp.inf) if is_float else _limits(x)
+        lowest, highest = extreme_values(x.dtype)
         x = jnp.where(where, x, lowest if largest else highest)
     result = (_extreme_of_floats if is_float else _extreme_of_floats.fun)(x, axes, largest)
     return result if where is None else jnp.where(count > 0, result, 0)
 
 
-def _limits(x: jax.Array) -> tuple[int, int]:
-    return jnp.iinfo(x.dtype).min, jnp.iinfo(x.dtype).max
-
-
-def safe_sqrt(squares: jax.Array) -> jax.Array:
+def _safe_sqrt(squares: jax.Array) -> jax.Array:
     """The square root, with a gradient of 0 and not infinity at 0."""
     return jnp.where(squares == 0, 0, jnp.sqrt(jnp.where(squares == 0, 1, squares)))
 
@@ -85,7 +82,7 @@ def _l1(x: jax.Array, axes: Axes, where: Any, count: Any) -> jax.Array:
 
 def _l2(x: jax.Array, axes: Axes, where: Any, count: Any) -> jax.Array:
     expect_floats(x, "x")
-    return safe_sqrt(_sum(x * x, axes, where, count))
+    return _safe_sqrt(_sum(x * x, axes, where, count))
 
 
 _max = functools.partial(_extreme, largest=True)
@@ -149,8 +146,7 @@ def _over_end(end: str, name: str, reducer: Reducer) -> Callable[..., Rows]:
         axes = _end_axes(x, num_reduce_dim, front)
         if lengths is None:
             return reduced(reducer, x, axes)
-        (values, counts), model = aligned((x, lengths))
-        counts = masked(with_rows_of(model, counts))
+        (values, counts), model = aligned_and_masked((x, lengths))
         return with_rows_of(model, _reduced_prefixes(reducer, values, counts, axes, front))
 
     def takes_padding(x: Rows, lengths: Rows | None, num_reduce_dim: int) -> bool:

@@ -178,7 +178,7 @@ def _composite(
     t: Time, *, base_lr: float, sub_policy_num_iters: Sequence[int], **arguments: Any
 ) -> Any:
     expect(sub_policy_num_iters, "there must be at least one sub-policy")
-    result, start = 0.0, 0
+    result, start = jnp.zeros_like(t), 0
     for at, length in enumerate(sub_policy_num_iters):
         _positive(sub_policy_num_iters=length)
         prefix = f"sub_policy_{at}_"
@@ -186,7 +186,7 @@ def _composite(
         policy, scale = own.pop("policy", ""), own.pop("lr_scale", 1.0)
         policy = policy.decode() if isinstance(policy, bytes) else policy
         factor = scale * _factor(policy, t, own.pop("base_lr", base_lr), own)
-        result, start = jnp.where(t >= start, factor, result), start + length
+        result, start = jnp.where(t > start, factor, result) if at else factor, start + length
     return result
 
 

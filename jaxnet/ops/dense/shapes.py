@@ -81,10 +81,14 @@ def _resolved(wanted: Sequence[int], old: Sequence[int]) -> tuple[int, ...]:
     total = math.prod(old)
     is_valid = list(wanted).count(-1) < 2 and all(size >= -1 for size in wanted)
     expect(is_valid, "at most one size may be negative, and it must be -1", got=got)
-    # In an empty tensor a 0 is a size like any other.
-    sizes = [old[at] if n == 0 and at < len(old) and total else n for at, n in enumerate(wanted)]
-    known = math.prod(size for size in sizes if size != -1)
-    sizes = [total // max(known, 1) if size == -1 else size for size in sizes]
+    # A 0 is a size like any other in an empty tensor, unless it is only a batch without rows.
+    row = math.prod(old[1:]) if len(old) > 1 else 0
+    sizes = [
+        old[at] if n == 0 and at < len(old) and (total or row) else n for at, n in enumerate(wanted)
+    ]
+    has_no_rows = total == 0 and sizes[:1] == [0]
+    known = math.prod(size for size in sizes[has_no_rows:] if size != -1)
+    sizes = [(row if has_no_rows else total) // max(known, 1) if n == -1 else n for n in sizes]
     expect(math.prod(sizes) == total, "the new shape must hold as many elements", got=got)
     return tuple(sizes)
 

@@ -37,7 +37,7 @@ def unary(name: str, function: Unary, formula: str, *, integers: bool = False) -
 
 
 # x * sign(x) has Caffe2's gradient at 0, which is 0; that of jnp.abs is 1.
-abs = unary("Abs", lambda x: x * jnp.sign(x) + 0, "|x|", integers=True)
+abs = unary("Abs", lambda x: x * jnp.sign(x), "|x|", integers=True)
 acos = unary("Acos", jnp.arccos, "arccos(x)")
 asin = unary("Asin", jnp.arcsin, "arcsin(x)")
 atan = unary("Atan", jnp.arctan, "arctan(x)")
