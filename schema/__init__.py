@@ -1,1 +1,59 @@
-"""Field types, records, and reading them from files."""
+"""Field types and records: nested, ragged data kept as flat columns.
+
+`jaxnet.schema.arrow` converts records to and from Arrow, and `jaxnet.schema.files` reads files.
+"""
+
+from jaxnet.schema.builders import (
+    as_record,
+    attach_metadata_to_scalars,
+    equal_schemas,
+    from_blob_list,
+    from_column_list,
+    from_dtype,
+    is_schema_subset,
+    schema_check,
+)
+from jaxnet.schema.field import FIELD_SEPARATOR, Field, Scalar
+from jaxnet.schema.metadata import FeatureSpec, Metadata, data_type_for_dtype, dtype_for_core_type
+from jaxnet.schema.nested import (
+    List,
+    ListWithEvicted,
+    Map,
+    MapWithEvicted,
+    NamedTuple,
+    RawTuple,
+    Struct,
+    Tuple,
+)
+from jaxnet.schema.records import ConstRecord, FeedRecord, FetchRecord, InitEmptyRecord, NewRecord
+
+__all__ = [
+    "FIELD_SEPARATOR",
+    "ConstRecord",
+    "FeatureSpec",
+    "FeedRecord",
+    "FetchRecord",
+    "Field",
+    "InitEmptyRecord",
+    "List",
+    "ListWithEvicted",
+    "Map",
+    "MapWithEvicted",
+    "Metadata",
+    "NamedTuple",
+    "NewRecord",
+    "RawTuple",
+    "Scalar",
+    "Struct",
+    "Tuple",
+    "as_record",
+    "attach_metadata_to_scalars",
+    "data_type_for_dtype",
+    "dtype_for_core_type",
+    "equal_schemas",
+    "from_blob_list",
+    "from_column_list",
+    "from_dtype",
+    "is_schema_subset",
+    "schema_check",
+]
