@@ -3,6 +3,7 @@
 `jaxnet.schema.arrow` converts records to and from Arrow, and `jaxnet.schema.files` reads files.
 """
 
+from jaxnet.core.records import column_list_readers
 from jaxnet.schema.builders import (
     as_record,
     attach_metadata_to_scalars,
@@ -26,6 +27,8 @@ from jaxnet.schema.nested import (
     Tuple,
 )
 from jaxnet.schema.records import ConstRecord, FeedRecord, FetchRecord, InitEmptyRecord, NewRecord
+
+column_list_readers.append(from_column_list)
 
 __all__ = [
     "FIELD_SEPARATOR",

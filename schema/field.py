@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxnet.core import BlobReference, Net
+from jaxnet.core import BlobReference
 from jaxnet.errors import BuildError
 from jaxnet.schema import reprs
 from jaxnet.schema.metadata import FieldTypeError, Metadata
@@ -85,11 +85,6 @@ class Field:
         for scalar, value in zip(record._scalars, values):
             scalar.set_value(value, throw_on_type_mismatch)
         return record
-
-    def with_new_blobs(self, net: Net) -> Self:
-        """A copy with an unused blob name of `net` for each column."""
-        names = self.field_names()
-        return self.with_blobs([net.NextScopedBlob(name or "unnamed_scalar") for name in names])
 
     def _check_width(self, count: int) -> None:
         if count != len(self._scalars):

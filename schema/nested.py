@@ -65,10 +65,6 @@ class Struct(Field):
     def get(self, item: str, default_value: Any = None) -> Any:
         return self[item] if item in self else default_value  # noqa: SIM401
 
-    def with_field(self, name: str, field: Any) -> Struct:
-        """A copy with one more field."""
-        return self + Struct((name, field))
-
     def __len__(self) -> int:
         return len(self.fields)
 

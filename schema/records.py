@@ -35,7 +35,8 @@ def _blobs(record: Field) -> list[BlobReference]:
 def NewRecord(net: Net, schema: F) -> F:
     """A record of `schema` with a new blob name for each column. It adds no operators."""
     require_field(schema)
-    return schema.with_new_blobs(net)
+    names = schema.field_names()
+    return schema.with_blobs([net.NextScopedBlob(name or "unnamed_scalar") for name in names])
 
 
 def ConstRecord(net: Net, array_record: F) -> F:
