@@ -73,15 +73,17 @@ class _Binder:
         if name not in self._nets:
             if name not in self._run.nets:
                 raise RunError(f"the plan has no net '{name}'", fix=nearest(name, self._run.nets))
-            net_def, store = self._run.nets[name], self._store
-            runner = Runner(net_def)
-            # Made now, so that steps with a workspace of their own write these blobs here.
-            for output in runner.outputs:
-                store.create(output)
-            if self._workspace is not None:
-                self._workspace.adopt_net(net_def, runner)
-            self._nets[name] = lambda: runner.run(store)
+            self._nets[name] = self._created(self._run.nets[name])
         return self._nets[name]
+
+    def _created(self, net_def: Any) -> Action:
+        if self._workspace is not None:
+            return self._workspace.create_net(net_def, True).run
+        runner, store = Runner(net_def), self._store
+        # Made now, so that steps with a workspace of their own write these blobs here.
+        for output in runner.outputs:
+            store.create(output)
+        return lambda: runner.run(store)
 
     def step(self, step: Any) -> Action:
         if not step.create_workspace:
