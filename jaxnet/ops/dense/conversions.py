@@ -13,8 +13,8 @@ from jaxnet.ops.padding import ELEMENTWISE, Rows, counted, masked
 from jaxnet.ops.registry import operator
 
 __all__ = [
-    "cast", "copy", "enforce_finite", "float_to_half", "half_to_float", "nan_check", "negate_gradient",
-    "scale_gradient", "stop_gradient",
+    "cast", "copy", "enforce_finite", "float_to_half", "half_to_float", "nan_check",
+    "negate_gradient", "scale_gradient", "stop_gradient",
 ]  # fmt: skip
 
 _CODES = {

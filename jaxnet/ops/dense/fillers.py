@@ -39,7 +39,8 @@ def filler(name: str, *, padded: bool = False) -> Callable[[F], F]:
         name,
         wrt=(),
         padding=rule if padded else None,
-        shape_only=("like",),
+        static=lambda input_as_shape: ("like",) if input_as_shape else (),
+        shape_only=lambda input_as_shape: () if input_as_shape else ("like",),
         ignore=("run_once",),
         strings=True,
     )

@@ -112,7 +112,10 @@ def channel_shuffle(x: jax.Array, *, group: int = 1, order: Order = "NCHW") -> j
 def space_to_batch(
     x: jax.Array, *, block_size: int = 2, order: Literal["NCHW"] = "NCHW", **padding: Any
 ) -> jax.Array:
-    """Pads, then makes an image of each place in a block: [N, C, H, W] -> [b * b * N, C, H / b, W / b]."""
+    """Pads, then makes an image of each place in a block of b by b pixels.
+
+    [N, C, H, W] -> [b * b * N, C, H / b, W / b].
+    """
     expect_rank(x, "x", 4)
     x = pad_image(x, **padding)
     (n, c, h, w), b = x.shape, block_size

@@ -73,7 +73,7 @@ def layer_norm(
 def rms_norm(
     x: jax.Array, gamma: jax.Array, beta: jax.Array, *, axis: int = 1, eps: float = 0.0
 ) -> tuple[jax.Array, jax.Array]:
-    """`x * r * gamma + beta` and `r = 1 / sqrt(mean(x ** 2) + eps)`, over the axes from `axis` on."""
+    """`x * r * gamma + beta` and `r = 1 / sqrt(mean(x ** 2) + eps)`, taken from `axis` on."""
     expect_floats(x, "x")
     axis = axis_in(axis, x.ndim)
     matrix = as_matrix(x, axis)

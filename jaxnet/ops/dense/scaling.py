@@ -24,7 +24,7 @@ def row_mul(x: jax.Array, weights: jax.Array) -> jax.Array:
 
 @operator("SquareRootDivide", wrt=("x",), padding=rowwise())
 def square_root_divide(x: jax.Array, scale: jax.Array) -> jax.Array:
-    """Row i of `x` over `sqrt(scale[i])`, or as it is where that is 0: [N, ...], [N] -> [N, ...]."""
+    """Row i of `x` over `sqrt(scale[i])`, or unchanged if that is 0: [N, ...], [N] -> [N, ...]."""
     require(scale >= 0, "a scale is negative", got="'{blob[scale]}'[{at}] is {value}", value=scale)
     dtype = jnp.promote_types(x.dtype, jnp.float32)
     return row_mul(x, jax.lax.rsqrt(jnp.where(scale == 0, 1, scale).astype(dtype)))
