@@ -60,7 +60,7 @@ def relu_n(x: jax.Array, *, n: float = 6.0) -> jax.Array:
 def leaky_relu(x: jax.Array, *, alpha: float = 0.01) -> jax.Array:
     """`x` where it is positive, `alpha * x` elsewhere."""
     expect_floats(x, "x")
-    return jnp.where(x > 0, x, alpha * x)
+    return jnp.where(x >= 0, x, alpha * x)
 
 
 @operator("ThresholdedRelu", padding=ELEMENTWISE)

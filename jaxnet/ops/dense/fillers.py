@@ -105,13 +105,16 @@ def diagonal_fill(
     extra_shape: Sequence[int] = (),
     input_as_shape: bool = False,
 ) -> jax.Array:
-    """Zeros, with `value` where all indices are equal: a matrix, or axes of one size."""
+    """Zeros, with `value` where all indices are equal: a matrix, or axes of one size.
+
+    In a tall matrix the diagonal starts again, as with `numpy.fill_diagonal(wrap=True)`.
+    """
     sizes = filled_shape(like, shape, extra_shape, input_as_shape)
     is_valid = len(sizes) == 2 or (len(sizes) > 2 and len(set(sizes)) == 1)
     expect(is_valid, "the shape must be a matrix's, or have equal sizes", got=str(sizes))
     constant = _constant(value, dtype)
-    diagonal = (np.arange(min(sizes)),) * len(sizes)
-    return jnp.zeros(sizes, constant.dtype).at[diagonal].set(constant)
+    step = sum(math.prod(sizes[axis + 1 :]) for axis in range(len(sizes)))
+    return jnp.zeros(math.prod(sizes), constant.dtype).at[::step].set(constant).reshape(sizes)
 
 
 def _given(name: str, python_name: str, default_type: str) -> Callable[..., jax.Array]:

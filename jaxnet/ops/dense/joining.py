@@ -64,6 +64,7 @@ def concat(
     The default is the channel axis of `order`: 1 or 3. Also returns each one's size, as int32.
     """
     expect_alike(inputs, shapes=False)
+    expect(axis is not None or not add_axis, "add_axis needs 'axis'")
     axis = axis_in(_chosen_axis(axis, order), inputs[0].ndim + add_axis)
     is_padded = any(isinstance(x, Padded) for x in inputs)
     free = ({0} if is_padded else set()) | (set() if add_axis else {axis})
@@ -100,6 +101,7 @@ def split(
 
     The reverse of `concat`: with `add_axis` each part has size 1 there, and loses that axis.
     """
+    expect(axis is not None or not add_axis, "add_axis needs 'axis'")
     axis = axis_in(_chosen_axis(axis, order), x.ndim)
     expect(sizes is None or not split, "give either 'split' or a second input")
     parts = tuple(split) if sizes is None else integers_of(sizes, "sizes")
