@@ -102,8 +102,8 @@ class ComposableNet(NetInterface):
         def renamed(record: Any) -> Any:
             if record is None or not keep_schema:
                 return None
-            blobs = (BlobReference(names.get(str(b), b), clone) for b in record.field_blobs())
-            return records.with_blobs(record, blobs)
+            blobs = [BlobReference(names.get(str(b), b), clone) for b in record.field_blobs()]
+            return record.with_blobs(blobs)
 
         clone._input_record = renamed(self._input_record)
         clone._output_record = renamed(self._output_record)

@@ -1,0 +1,103 @@
+"""Makes `import caffe2...` give jaxnet's objects, so that programs written for Caffe2 run as they are.
+
+    import jaxnet.compat
+    jaxnet.compat.install()
+    from caffe2.python import core, workspace
+
+Nothing is loaded until it is imported.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.abc
+import importlib.machinery
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+__all__ = ["install"]
+
+
+def _alike(caffe2_package: str, our_package: str, names: str) -> dict[str, tuple[str, ...]]:
+    return {f"{caffe2_package}.{name}": (f"{our_package}.{name}",) for name in names.split()}
+
+
+# Each of Caffe2's modules, and the modules of ours that hold its names; the first one wins.
+MODULES: dict[str, tuple[str, ...]] = {
+    "caffe2": (),
+    "caffe2.proto": (),
+    "caffe2.python": (),
+    "caffe2.python.predictor": (),
+    **_alike("caffe2.proto", "jaxnet.proto", "caffe2_pb2 metanet_pb2 predictor_consts_pb2"),
+    **_alike("caffe2.python", "jaxnet", "net_drawer schema test_util utils workspace"),
+    **_alike("caffe2.python", "jaxnet.core", "context scope"),
+    "caffe2.python.core": ("jaxnet.core", "jaxnet.legacy"),
+    "caffe2.python.dyndep": ("jaxnet.legacy",),
+    "caffe2.python._import_c_extension": ("jaxnet.workspace.C",),
+    "caffe2.python.control_ops_util": ("jaxnet.core.control_flow",),
+    "caffe2.python.functional": ("jaxnet.workspace.eager",),
+    "caffe2.python.predictor_constants": ("jaxnet.predictor.predictor_py_utils",),
+    **_alike(
+        "caffe2.python.predictor",
+        "jaxnet.predictor",
+        "mobile_exporter predictor_exporter predictor_py_utils serde",
+    ),
+    **_alike(
+        "caffe2.python",
+        "jaxnet.session",
+        """cached_reader checkpoint control data_workers dataio dataset db_file_reader net_builder
+        net_printer parallel_workers pipeline queue_util record_queue session task text_file_reader
+        timeout_guard""",
+    ),
+    **_alike(
+        "caffe2.python",
+        "jaxnet.layers",
+        """brew cnn layer_model_helper layer_model_instantiator layer_test_util model_helper
+        normalizer normalizer_context optimizer optimizer_context regularizer regularizer_context""",
+    ),
+    "caffe2.python.onnx": (),
+    **_alike("caffe2.python.onnx", "jaxnet.onnx", "backend frontend"),
+}
+
+
+def _attribute(name: str, sources: Sequence[ModuleType], attribute: str) -> Any:
+    if f"{name}.{attribute}" in MODULES:
+        return importlib.import_module(f"{name}.{attribute}")
+    if not attribute.startswith("__"):
+        for source in sources:
+            if hasattr(source, attribute):
+                return getattr(source, attribute)
+    raise AttributeError(f"jaxnet's {name} has no attribute '{attribute}'")
+
+
+class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name not in MODULES:
+            return None
+        is_package = any(other.startswith(f"{name}.") for other in MODULES)
+        return importlib.machinery.ModuleSpec(name, self, origin="jaxnet", is_package=is_package)
+
+    def exec_module(self, module: ModuleType) -> None:
+        name = module.__name__
+        sources = [importlib.import_module(source) for source in MODULES[name]]
+        for source in reversed(sources):
+            public = getattr(source, "__all__", [key for key in vars(source) if key[0] != "_"])
+            own = [key for key in public if f"{name}.{key}" not in MODULES]
+            vars(module).update({key: getattr(source, key) for key in own}, __doc__=source.__doc__)
+        vars(module)["__getattr__"] = functools.partial(_attribute, name, sources)
+        if name == "caffe2.python":
+            vars(module)["caffe2_pb2"] = importlib.import_module("caffe2.proto.caffe2_pb2")
+
+
+def install() -> None:
+    """Serves the `caffe2` package from jaxnet, ahead of any other. A second call does nothing."""
+    if any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        return
+    if "caffe2" in sys.modules:
+        raise ImportError("another caffe2 is already imported: call jaxnet.compat.install() first")
+    sys.meta_path.insert(0, _Finder())
