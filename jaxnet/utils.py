@@ -110,7 +110,9 @@ def BuildUniqueMutexIter(
         return init_net.GetBlobRef(name)
     on_cpu = core.DeviceOption(caffe2_pb2.CPU, extra_info=["device_type_override:cpu"])
     with core.DeviceScope(on_cpu):
-        count = init_net.ConstantFill([], name, shape=[1], value=iter_val, dtype=core.DataType.INT64)
+        count = init_net.ConstantFill(
+            [], name, shape=[1], value=iter_val, dtype=core.DataType.INT64
+        )
         mutex = init_net.CreateMutex([], iter_mutex or ITERATION_MUTEX_NAME)
         net.AtomicIter([mutex, count], [count])
     return count

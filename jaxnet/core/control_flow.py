@@ -11,7 +11,9 @@ from jaxnet.core.net import Net
 __all__ = ["add_if_op", "add_while_op", "get_external_blob_names"]
 
 
-def get_external_blob_names(net: Net, lexical_scope: Iterable[object]) -> tuple[list[str], list[str]]:
+def get_external_blob_names(
+    net: Net, lexical_scope: Iterable[object]
+) -> tuple[list[str], list[str]]:
     """The blobs that `net` takes from outside, and those of `lexical_scope` that it writes."""
     ops, outer = net.Proto().op, set(map(str, lexical_scope))
     written = dict.fromkeys(name for op in ops for name in op.output if name in outer)
@@ -47,7 +49,9 @@ def add_if_op(
 ) -> None:
     """Adds an If. Of what the branches write, only the blobs in `lexical_scope` are seen outside."""
     condition = str(blob_references(cond_blob)[0])
-    _add(if_net, "If", condition, set(map(str, lexical_scope)), then_net=then_net, else_net=else_net)
+    _add(
+        if_net, "If", condition, set(map(str, lexical_scope)), then_net=then_net, else_net=else_net
+    )
 
 
 def add_while_op(
@@ -64,4 +68,11 @@ def add_while_op(
     if condition_body_net is not None and is_new:
         while_net.Const(False, condition)
     scope.add(str(condition))
-    _add(while_net, "While", str(condition), scope, loop_net=loop_body_net, cond_net=condition_body_net)
+    _add(
+        while_net,
+        "While",
+        str(condition),
+        scope,
+        loop_net=loop_body_net,
+        cond_net=condition_body_net,
+    )

@@ -132,7 +132,9 @@ class DB:
 
     def put(self, key: bytes | str, value: bytes | str) -> None:
         with _naming(self._path, "write"):
-            _write_record(self._file, *(s.encode() if isinstance(s, str) else s for s in (key, value)))
+            _write_record(
+                self._file, *(s.encode() if isinstance(s, str) else s for s in (key, value))
+            )
             self.commit()
 
     def commit(self) -> None:

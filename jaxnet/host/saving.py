@@ -30,7 +30,9 @@ def _layout(name: str, chunk_size: int, options: bytes) -> tuple[int, bool]:
     size = _DEFAULT_CHUNK if chunk_size < 0 else chunk_size
     for rule in parse_binary(caffe2_pb2.SerializationOptions, options, "'options'").options:
         if not rule.blob_name_regex or re.fullmatch(rule.blob_name_regex, name):
-            size = _NO_CHUNKS if rule.chunk_size == _NO_CHUNKS_IN_OPTIONS else rule.chunk_size or size
+            size = (
+                _NO_CHUNKS if rule.chunk_size == _NO_CHUNKS_IN_OPTIONS else rule.chunk_size or size
+            )
             return size, rule.float_format == rule.FLOAT_BFLOAT16
     return size, False
 
@@ -40,7 +42,9 @@ def write_blobs(
 ) -> None:
     def records() -> Iterator[tuple[bytes, bytes]]:
         for name, value in blobs.items():
-            for at, proto in enumerate(blob_protos(name, value, *_layout(name, chunk_size, options))):
+            for at, proto in enumerate(
+                blob_protos(name, value, *_layout(name, chunk_size, options))
+            ):
                 key = f"{name}{_CHUNK_MARK}{at}" if isinstance(value, np.ndarray) else name
                 yield key.encode(), proto.SerializeToString()
 

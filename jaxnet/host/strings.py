@@ -16,7 +16,9 @@ from jaxnet.ops.checks import expect
 
 
 def _mapped(function: Callable[[Any], Any], array: np.ndarray, dtype: DTypeLike) -> np.ndarray:
-    return np.fromiter(map(function, array.ravel().tolist()), dtype, array.size).reshape(array.shape)
+    return np.fromiter(map(function, array.ravel().tolist()), dtype, array.size).reshape(
+        array.shape
+    )
 
 
 def _each_string(function: Callable[[bytes], Any], strings: Any, dtype: DTypeLike) -> np.ndarray:

@@ -83,7 +83,9 @@ class Tape:
             if seeds := {name: gradients.pop(name) for name in written & gradients.keys()}:
                 for name, gradient in body.pull_back(inner, seeds).items():
                     part = _dense(inner, gradient, read[name])
-                    gradients[name] = np.asarray(gradients[name] + part) if name in gradients else part
+                    gradients[name] = (
+                        np.asarray(gradients[name] + part) if name in gradients else part
+                    )
         return gradients
 
 

@@ -96,7 +96,9 @@ class Workspace:
 
     current = _Current()
 
-    def __init__(self, parent: Workspace | None = None, *, device: jax.Device | None = None) -> None:
+    def __init__(
+        self, parent: Workspace | None = None, *, device: jax.Device | None = None
+    ) -> None:
         self.store: Store = RootedStore(None if parent is None else parent.store)
         self.nets: dict[str, CreatedNet] = {}
         if device is not None:

@@ -34,7 +34,9 @@ __all__ = [
 ]
 
 
-def CreateNet(net: Any, overwrite: bool = False, input_blobs: Iterable[object] | None = None) -> bool:
+def CreateNet(
+    net: Any, overwrite: bool = False, input_blobs: Iterable[object] | None = None
+) -> bool:
     """Checks a net and keeps it for `RunNet`. `input_blobs` are made empty, to be fed later."""
     for name in input_blobs or ():
         selection.workspace.create_blob(name)
