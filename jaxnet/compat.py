@@ -1,4 +1,4 @@
-"""Makes `import caffe2...` give jaxnet's objects, so that programs written for Caffe2 run as they are.
+"""Makes `import caffe2...` give jaxnet's objects, so that old programs run as they are.
 
     import jaxnet.compat
     jaxnet.compat.install()
@@ -56,7 +56,8 @@ MODULES: dict[str, tuple[str, ...]] = {
         "caffe2.python",
         "jaxnet.layers",
         """brew cnn layer_model_helper layer_model_instantiator layer_test_util model_helper
-        normalizer normalizer_context optimizer optimizer_context regularizer regularizer_context""",
+        normalizer normalizer_context optimizer optimizer_context regularizer
+        regularizer_context""",
     ),
     "caffe2.python.onnx": (),
     **_alike("caffe2.python.onnx", "jaxnet.onnx", "backend frontend"),
@@ -90,8 +91,6 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             own = [key for key in public if f"{name}.{key}" not in MODULES]
             vars(module).update({key: getattr(source, key) for key in own}, __doc__=source.__doc__)
         vars(module)["__getattr__"] = functools.partial(_attribute, name, sources)
-        if name == "caffe2.python":
-            vars(module)["caffe2_pb2"] = importlib.import_module("caffe2.proto.caffe2_pb2")
 
 
 def install() -> None:

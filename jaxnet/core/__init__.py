@@ -1,7 +1,6 @@
 """Builds nets: lists of operators over named blobs. `jaxnet.workspace` runs them."""
 
-import contextlib
-
+from jaxnet import host  # noqa: F401 (registers operators)
 from jaxnet.core import context, scope
 from jaxnet.core.blob_reference import BlobReference, ScopedBlobReference, ScopedName
 from jaxnet.core.dataflow import (
@@ -18,25 +17,22 @@ from jaxnet.core.devices import (
     IsGPUDeviceType,
     device_option_equal,
 )
+from jaxnet.core.gradients import GradientRegistry, GradientSlice
 from jaxnet.core.net import Net, get_net_name, output_to_list
 from jaxnet.core.net_composition import clone_and_bind_net
 from jaxnet.core.operator_def import CreateOperator, MakeArgument
 from jaxnet.core.operator_table import IsOperator, IsOperatorWithEngine
+from jaxnet.core.plan import (
+    ExecutionStep,
+    Plan,
+    execution_step,
+    scoped_execution_step,
+    to_execution_step,
+)
 from jaxnet.core.python_ops import CreatePythonOperator
 from jaxnet.core.scope import DeviceScope, NameScope
 from jaxnet.core.settings import GetGlobalInitArgs, GlobalInit
 from jaxnet.core.tensors import DataType
-
-with contextlib.suppress(ImportError):
-    from jaxnet.core.gradients import GradientRegistry, GradientSlice
-with contextlib.suppress(ImportError):
-    from jaxnet.core.plan import (
-        ExecutionStep,
-        Plan,
-        execution_step,
-        scoped_execution_step,
-        to_execution_step,
-    )
 
 __all__ = [
     "BlobReference",

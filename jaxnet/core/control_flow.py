@@ -47,7 +47,7 @@ def add_if_op(
     then_net: Net,
     else_net: Net | None = None,
 ) -> None:
-    """Adds an If. Of what the branches write, only the blobs in `lexical_scope` are seen outside."""
+    """Adds an If. Of what its branches write, only blobs in `lexical_scope` are seen outside."""
     condition = str(blob_references(cond_blob)[0])
     _add(
         if_net, "If", condition, set(map(str, lexical_scope)), then_net=then_net, else_net=else_net

@@ -15,16 +15,12 @@ from jaxnet import origins
 from jaxnet.core import operator_table
 from jaxnet.core.blob_reference import BlobReference, blob_references
 from jaxnet.core.devices import DeviceOption
+from jaxnet.core.gradients import GradientRegistry, GradientSlice
 from jaxnet.core.net_composition import ComposableNet
 from jaxnet.core.operator_def import CreateOperator, MakeArgument, listeners
 from jaxnet.core.python_ops import python_arguments
 from jaxnet.errors import BuildError
 from jaxnet.proto import caffe2_pb2
-
-try:
-    from jaxnet.core.gradients import GradientRegistry, GradientSlice
-except ImportError:
-    pass
 
 __all__ = ["Net", "get_net_name", "output_to_list"]
 

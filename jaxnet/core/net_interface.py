@@ -12,7 +12,6 @@ from jaxnet.core import records
 from jaxnet.core.blob_reference import BlobReference, ScopedBlobReference, ScopedName, text_of
 from jaxnet.core.context import NetNamer
 from jaxnet.core.records import Record
-from jaxnet.core.scope import NameScope
 from jaxnet.errors import BuildError
 from jaxnet.proto import caffe2_pb2
 
@@ -187,8 +186,9 @@ class NetInterface:
         """Makes a record's blobs external inputs. One without blobs gets `<net>/<field>`."""
         self._refuse_other_record("input", self._input_record, input_record)
         if not input_record.has_blobs():
-            with NameScope(self.Name()):
-                input_record = input_record.with_new_blobs(self)
+            fields = (name or "unnamed_scalar" for name in input_record.field_names())
+            blobs = [self.NextScopedBlob(f"{self}/{field}") for field in fields]
+            input_record = input_record.with_blobs(blobs)
         for blob in input_record.field_blobs():
             if not self.is_external_input(blob):
                 self._add_input(str(blob))
@@ -207,7 +207,7 @@ class NetInterface:
         if self._output_record is None:
             raise BuildError(f"net '{self}' has no output record", fix="call set_output_record")
         self.AddExternalOutput(*record.field_blobs())
-        self._output_record = self._output_record.with_field(field_name, record)
+        self._output_record = self._output_record + type(self._output_record)((field_name, record))
 
     def recover_input_record_by_prefix(self, prefix: str) -> None:
         if (record := records.record_of_prefixed(self._net.external_input, prefix)) is not None:

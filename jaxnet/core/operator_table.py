@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
+from jaxnet import engine
+from jaxnet.engine.host import HOST_OPERATORS
+from jaxnet.ops.registry import OPERATORS
 from jaxnet.ops.signature import nearest
-
-try:
-    from jaxnet import engine
-except ImportError:
-    engine = None
 
 __all__ = ["IsOperator", "IsOperatorWithEngine", "RegisteredOperators"]
 
 
 def RegisteredOperators() -> list[str]:
-    return sorted(engine.operator_names())
+    return engine.operator_names()
 
 
 def IsOperator(op_type: str) -> bool:
-    return op_type[:1].isupper() if engine is None else op_type in engine.operator_names()
+    return op_type in OPERATORS or op_type in HOST_OPERATORS or op_type in RegisteredOperators()
 
 
 def IsOperatorWithEngine(op_type: str, engine: str) -> bool:

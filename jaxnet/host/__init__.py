@@ -1,11 +1,10 @@
 """Operators that run in Python between compiled programs. Importing this registers them."""
 
-import contextlib
-
 from jaxnet.host import (
     control,
     databases,
     diagnostics,
+    flow,
     indexes,
     python_calls,
     saving,
@@ -13,9 +12,6 @@ from jaxnet.host import (
     strings,
     synchronization,
 )
-
-with contextlib.suppress(ImportError):
-    from jaxnet.host import flow
 
 __all__ = [
     "control",

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxnet.engine import KEEP, HostContext, Runner, Store, host_operator
 from jaxnet.host.blobs import RootedStore, holding, truth_of
+from jaxnet.host.flow import cancellation
 from jaxnet.host.tape import Body, Tape, gradient
 from jaxnet.ops.checks import expect
 from jaxnet.proto import caffe2_pb2
@@ -78,6 +79,8 @@ def while_loop(
     scope = _Scope(context, scoped)
     scope.run("cond_net", cond_net)
     while scope.holds():
+        if run := cancellation.current():
+            run.check()
         scope.run("loop_net", loop_net)
         scope.run("cond_net", cond_net)
     return scope.outputs()

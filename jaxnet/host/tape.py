@@ -7,6 +7,7 @@ run twice and a random draw is the one that the forward pass made.
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from jaxnet.core.gradients import GradientRegistry, GradientSlice
 from jaxnet.core.operator_def import MakeArgument
 from jaxnet.core.scope import EmptyNameScope
 from jaxnet.engine import Runner, Store, arguments_of, host_operator, to_host
+from jaxnet.engine.values import HIDDEN
 from jaxnet.errors import BuildError
 from jaxnet.host.blobs import RootedStore, holding
 from jaxnet.proto import caffe2_pb2
@@ -29,7 +31,7 @@ class Body:
         self._net = net
         self.runner = Runner(net)
         self.reads = external_blobs(net.op)[0]
-        self.writes = {name for op in net.op for name in op.output}
+        self.writes = collections.Counter(name for op in net.op for name in set(op.output))
         self._backward: dict[tuple[str, ...], tuple[Runner, dict[str, Any]]] = {}
 
     def pull_back(self, store: Store, seeds: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -71,15 +73,17 @@ class Tape:
         read = {name: self._store.get(name) for name in body.reads}
         for name, value in read.items():
             inner.put(name, value)
+            if name in body.writes:  # where a gradient looks for a value from before n writes
+                inner.put(f"{name}{HIDDEN}{body.writes[name]}", value)
         body.runner.run(inner)
-        for name in body.writes & self._outputs:
+        for name in body.writes.keys() & self._outputs:
             self._store.put(name, inner.get(name))
         self._runs.append((body, inner, read))
 
     def pull_back(self, gradients: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Turns gradients of blobs after the operator into those of blobs before it."""
         for body, inner, read in reversed(self._runs):
-            written = body.writes & self._outputs
+            written = body.writes.keys() & self._outputs
             if seeds := {name: gradients.pop(name) for name in written & gradients.keys()}:
                 for name, gradient in body.pull_back(inner, seeds).items():
                     part = _dense(inner, gradient, read[name])

@@ -1,4 +1,4 @@
-"""What scripts ask about accelerators. Asking starts JAX's backend, so nothing here does at import."""
+"""What scripts ask about accelerators. Asking starts JAX's backend, so importing does not."""
 
 from __future__ import annotations
 

@@ -13,6 +13,7 @@ from jaxnet.core.plan import Plan
 from jaxnet.engine import Runner, Store, devices, to_host
 from jaxnet.errors import RunError
 from jaxnet.host.blobs import RootedStore
+from jaxnet.host.flow.cancellation import Cancellation
 from jaxnet.host.serialization import blob_protos, value_of
 from jaxnet.host.tensor import Tensor
 from jaxnet.proto import caffe2_pb2
@@ -78,9 +79,17 @@ class CreatedNet:
 
     def __init__(self, runner: Runner, store: Store) -> None:
         self.runner, self._store = runner, store
+        self._cancellation = Cancellation()
 
     def run(self) -> None:
-        self.runner.run(self._store)
+        if self._cancellation.cancelled:
+            self._cancellation = Cancellation()
+        with self._cancellation:
+            self.runner.run(self._store)
+
+    def cancel(self) -> None:
+        """From another thread: closes the queues that a run waits on, and makes it raise."""
+        self._cancellation.cancel()
 
 
 class _Current:
