@@ -60,7 +60,15 @@ def lengths_to_weights(lengths: Rows, *, power: float = 0.5, capacity: int) -> P
     return within(lists.spread(weights), lists.total)
 
 
-@operator("LengthsTile", wrt=("data",), padding=counted(), sizes=A_ROW_PER_VALUE, strings=True)
+@operator(
+    "LengthsTile",
+    "LengthsSumGradient",
+    "SparseLengthsSumGradient",
+    wrt=("data",),
+    padding=counted(),
+    sizes=A_ROW_PER_VALUE,
+    strings=True,
+)
 def lengths_tile(data: Rows, lengths: Rows, *, capacity: int) -> Padded:
     """Repeats row b `lengths[b]` times: [B, ...], [B] -> [N, ...]."""
     lists = Lists.alone(lengths, capacity)
@@ -133,13 +141,11 @@ def _segments_unless_given(segment_ids: np.ndarray, like: object) -> int | None:
     return segments_in(segment_ids) if like is None else None
 
 
-def require_sorted(segment_ids: Rows, *, gaps: bool = True) -> None:
+def require_sorted(segment_ids: Rows) -> None:
     ids = buffer_of(segment_ids)
-    rise = jnp.diff(ids, prepend=jnp.zeros(1, ids.dtype))
-    ok = rise >= 0 if gaps else (rise >= 0) & (rise <= jnp.minimum(iota(len(ids)), 1))
     require(
-        ok | ~live(segment_ids),
-        "the segment ids must be sorted" + ("" if gaps else ", from 0 and without gaps"),
+        (ids >= jnp.concatenate([ids[:1], ids[:-1]])) | ~live(segment_ids),
+        "the segment ids must be sorted",
         got="'{blob[segment_ids]}'[{at}] is {id}",
         id=ids,
     )

@@ -74,6 +74,18 @@ class Lists:
         """Gives each row its list's entry: [B, ...] -> [capacity, ...]."""
         return take(per_list, self.owners)
 
+    def reading(self, starts: jax.Array) -> jax.Array:
+        """The row to read for each row, if list b is a copy of the rows from `starts[b]` on.
+
+        It is -1 for rows after the last list.
+        """
+        return jnp.where(self.filled, iota(self.capacity) + self.spread(starts - self.starts), -1)
+
+    def cells(self, width: int) -> jax.Array:
+        """The row that holds value j of list b, or -1 if there is none: [B, width]."""
+        places = iota(width)
+        return jnp.where(places < self.lengths[:, None], self.starts[:, None] + places, -1)
+
     def per_list(self, result: jax.Array) -> Rows:
         """A result with a row for each list, padded like the lengths. NaN marks a broken list."""
         whole = (self.lengths >= 0) & (self.starts >= 0) & (self.ends <= self._rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxnet.ops.checks import expect, require, require_ids, require_same_rows
+from jaxnet.ops.dtypes import usable
 from jaxnet.ops.padding import Padded, Rows, buffer_of, count_of, live, masked, resized
 
 
@@ -110,6 +112,22 @@ def selection(keep: jax.Array) -> Padded:
     places = jnp.where(keep, running_total(keep) - 1, size)
     positions = jnp.full(size, -1, jnp.int32).at[places].set(iota(len(keep)), mode="drop")
     return Padded(positions, jnp.sum(keep, dtype=jnp.int32))
+
+
+def sorted_runs(*keys: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The stable order by `keys`, first key first, and where in it a new combination begins."""
+    size = len(keys[0])
+    *ranked, order = jax.lax.sort((*keys, iota(size)), num_keys=len(keys))
+    changed = [key != jnp.roll(key, 1) for key in ranked]
+    return order, functools.reduce(jnp.logical_or, changed, iota(size) == 0)
+
+
+def expect_mask(x: Rows, name: str) -> None:
+    expect(x.dtype == bool, f"{name} must hold booleans", got=str(x.dtype), fix="Cast it first")
+
+
+def as_int64(x: Padded) -> Padded:
+    return Padded(x.buffer.astype(usable(np.int64)), x.count)
 
 
 def picked(x: Rows, positions: Padded) -> Padded:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,10 +19,11 @@ from jaxnet.ops.ragged.rows import (
     selection,
     slices_for,
     take,
+    valid_ids,
 )
 from jaxnet.ops.registry import operator
 
-__all__ = ["gather_by_key", "lengths_partition", "partition"]
+__all__ = ["gather_by_key", "key_split", "lengths_partition", "partition"]
 
 
 def _membership(keys: Rows, shards: int) -> jax.Array:
@@ -91,22 +94,37 @@ def lengths_partition(
     return tuple(x for s in range(count) for x in (with_rows_of(lengths, sizes[s]), *parts[s]))
 
 
-@operator("GatherByKey", wrt=("parts",), padding=counted(), ragged=("keys", "parts"), strings=True)
-def gather_by_key(keys: Rows, *parts: Rows) -> Rows:
-    """Undoes `Partition`: from each shard's rows [N_s, ...], a row for each key, [N..., ...]."""
-    kinds = {(part.shape[1:], str(part.dtype)) for part in parts}
-    expect(len(kinds) == 1, "the shards must have rows of one shape and type", got=str(kinds))
-    member = _membership(flattened(keys, keys.ndim), len(parts))
+def rejoined(member: jax.Array, parts: Sequence[Rows]) -> jax.Array:
+    """Row i is the next row of the part s for which `member[s, i]` is true: -> [N, ...]."""
+    kinds = sorted({(part.shape[1:], str(part.dtype)) for part in parts})
+    expect(len(kinds) == 1, "the parts must have rows of one shape and type", got=str(kinds))
     wanted = jnp.sum(member, axis=1, dtype=jnp.int32)
     held = jnp.stack([jnp.asarray(count_of(part), jnp.int32) for part in parts])
     require(
         wanted == held,
-        "a shard does not have a row for each of its keys",
-        got="shard {at} has {held} rows for {wanted} keys",
+        "a part does not have a row for each of its places",
+        got="part {at} has {held} rows for {wanted} places",
         held=held,
         wanted=wanted,
     )
     firsts = np.cumsum([0, *(part.shape[0] for part in parts[:-1])], dtype=np.int32)
     places = jnp.max(jnp.where(member, running_total(member) - 1 + firsts[:, None], -1), axis=0)
-    rows = take(jnp.concatenate([buffer_of(part) for part in parts]), places.reshape(keys.shape))
-    return with_rows_of(keys, nan_unless(jnp.all(wanted == held), rows))
+    rows = take(jnp.concatenate([buffer_of(part) for part in parts]), places)
+    return nan_unless(jnp.all(wanted == held), rows)
+
+
+@operator("GatherByKey", wrt=("parts",), padding=counted(), ragged=("keys", "parts"), strings=True)
+def gather_by_key(keys: Rows, *parts: Rows) -> Rows:
+    """Undoes `Partition`: from each shard's rows [N_s, ...], a row for each key, [N..., ...]."""
+    expect(parts, "there must be a shard")
+    rows = rejoined(_membership(flattened(keys, keys.ndim), len(parts)), parts)
+    return with_rows_of(keys, rows.reshape(*keys.shape, *rows.shape[1:]))
+
+
+@operator("KeySplit", wrt=(), padding=counted(), ragged=("keys",))
+def key_split(keys: Rows, *, categorical_limit: int) -> tuple[Padded, ...]:
+    """For each k below `categorical_limit`, the positions at which the key is k, as int32."""
+    expect(categorical_limit > 0, "categorical_limit must be positive")
+    member = valid_ids(keys, categorical_limit, "keys").ravel() == iota(categorical_limit)[:, None]
+    chosen = jax.vmap(selection)(member)
+    return tuple(map(Padded, chosen.buffer, chosen.count))

@@ -13,7 +13,13 @@ from jaxnet.ops.ragged.rows import scalar
 from jaxnet.ops.ragged.steps.tables import Rule, TouchedRows, mean_square, sparse_step, step_all
 from jaxnet.ops.registry import operator
 
-__all__ = ["adam", "row_wise_sparse_adam", "smart_decay_sparse_adam", "sparse_adam"]
+__all__ = [
+    "adam",
+    "decay_adagrad",
+    "row_wise_sparse_adam",
+    "smart_decay_sparse_adam",
+    "sparse_adam",
+]
 
 
 def step_number(iteration: jax.Array) -> jax.Array:
@@ -165,3 +171,32 @@ def smart_decay_sparse_adam(
     state = {"param": param, "moment1": moment1, "moment2": moment2, "last_seen": last_seen}
     row_wise = ["last_seen"] if last_seen.size == len(param) else []
     return TouchedRows(param, indices, grad).step(rule, state, row_wise)
+
+
+@operator("DecayAdagrad", wrt=(), ignore=("beta2",))
+def decay_adagrad(
+    param: jax.Array,
+    moment1: jax.Array,
+    moment2: jax.Array,
+    grad: jax.Array,
+    lr: jax.Array,
+    iteration: jax.Array,
+    *,
+    beta1: float = 0.9,
+    epsilon: float = 1e-5,
+    weight_decay: float = 0.0,
+    bias_correction_first: bool = True,
+) -> tuple[jax.Array, ...]:
+    """Adam's first moment m over Adagrad's sum of squares v, with decoupled weight decay.
+
+    param += lr * (m / (1 - beta1^t) / (sqrt(v) + epsilon) + weight_decay * param), where the
+    division by 1 - beta1^t needs `bias_correction_first`.
+    """
+
+    def rule(w: jax.Array, m: jax.Array, v: jax.Array, g: jax.Array) -> tuple[jax.Array, ...]:
+        m, v = beta1 * m + (1 - beta1) * g, v + jnp.square(g)
+        filled = one_minus_power(beta1, step_number(iteration)) if bias_correction_first else 1
+        step = m / filled / (jnp.sqrt(v) + epsilon) + weight_decay * w
+        return w + scalar(lr, "lr") * step, m, v
+
+    return step_all(rule, {"param": param, "moment1": moment1, "moment2": moment2}, grad)

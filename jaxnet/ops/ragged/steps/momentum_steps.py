@@ -10,11 +10,14 @@ from jaxnet.ops.ragged.rows import scalar
 from jaxnet.ops.ragged.steps.tables import Rule, TouchedRows, sparse_step, step_all
 from jaxnet.ops.registry import operator
 
-__all__ = ["momentum_sgd", "momentum_sgd_update", "sparse_momentum_sgd_update"]
+__all__ = ["momentum_sgd", "momentum_sgd_update", "rms_prop", "sparse_momentum_sgd_update"]
 
 
-def _momentum_rule(lr: jax.Array, momentum: float, nesterov: bool) -> Rule:
+def _momentum_rule(
+    lr: jax.Array, momentum: float, nesterov: bool, weight_decay: float = 0.0
+) -> Rule:
     def rule(moment: jax.Array, param: jax.Array, grad: jax.Array) -> tuple[jax.Array, ...]:
+        grad = grad + weight_decay * param if weight_decay else grad
         new = momentum * moment + scalar(lr, "lr") * grad
         step = (1 + momentum) * new - momentum * moment if nesterov else new
         return new, param - step, step
@@ -22,7 +25,13 @@ def _momentum_rule(lr: jax.Array, momentum: float, nesterov: bool) -> Rule:
     return rule
 
 
-@operator("MomentumSGDUpdate", wrt=())
+@operator(
+    "MomentumSGDUpdate",
+    "FP16MomentumSGDUpdate",
+    "FP32MomentumSGDUpdate",
+    wrt=(),
+    ignore=("fp32_update",),
+)
 def momentum_sgd_update(
     grad: jax.Array,
     moment: jax.Array,
@@ -31,9 +40,13 @@ def momentum_sgd_update(
     *,
     momentum: float = 0.0,
     nesterov: bool = False,
+    weight_decay: float = 0.0,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """`MomentumSGD`, then param -= step. Returns the step, the moment and param."""
-    rule = _momentum_rule(lr, momentum, nesterov)
+    """`MomentumSGD` on grad + weight_decay * param, then param -= step.
+
+    Returns the step, the moment and param. Half precision is updated in float32.
+    """
+    rule = _momentum_rule(lr, momentum, nesterov, weight_decay)
     moment, param, step = step_all(rule, {"moment": moment, "param": param}, grad)
     return step.astype(grad.dtype), moment, param
 
@@ -75,3 +88,27 @@ def sparse_momentum_sgd_update(
     rule = _momentum_rule(lr, momentum, nesterov)
     moment, param, step = rows.step(rule, {"moment": moment, "param": param})
     return rows.per_occurrence(step), moment, param
+
+
+@operator("RmsProp", wrt=())
+def rms_prop(
+    grad: jax.Array,
+    mean_squares: jax.Array,
+    moment: jax.Array,
+    lr: jax.Array,
+    *,
+    decay: float = 0.9,
+    momentum: float = 0.0,
+    epsilon: float = 1e-5,
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """s += (1 - decay) * (grad² - s); moment = momentum * moment + lr * grad / sqrt(s + epsilon).
+
+    Returns the step, which is the new moment, then the mean squares s and the moment.
+    """
+
+    def rule(s: jax.Array, m: jax.Array, g: jax.Array) -> tuple[jax.Array, ...]:
+        s = s + (1 - decay) * (jnp.square(g) - s)
+        return s, momentum * m + scalar(lr, "lr") * g / jnp.sqrt(epsilon + s)
+
+    mean_squares, moment = step_all(rule, {"mean_squares": mean_squares, "moment": moment}, grad)
+    return moment, mean_squares, moment
