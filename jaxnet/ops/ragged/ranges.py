@@ -86,7 +86,7 @@ def gather_ranges_to_dense(
     max_mismatched_ratio: float = 0.01,
     max_empty_ratio: float = 1.0,
 ) -> tuple[Rows, ...]:
-    """For each feature k, its run of every example as a row: [N], [B, K, 2] -> K of [B, lengths[k]].
+    """For each feature k, every example's run as a row: [N], [B, K, 2] -> K of [B, lengths[k]].
 
     With `key` [N], each row is sorted by it. A run that is empty or of another length gives zeros.
     The two ratios limit how often that may happen in a batch, which for this purpose has at least

@@ -173,7 +173,7 @@ def lambda_rank_ndcg_gradient(
 def margin_ranking_criterion(
     first: jax.Array, second: jax.Array, order: jax.Array, *, margin: float = 1.0
 ) -> jax.Array:
-    """max(0, margin - order * (first - second)), where `order` is 1 if `first` should win, or -1."""
+    """max(0, margin - order * (first - second)), with `order` 1 if `first` should win, or -1."""
     expect_floats(first, "first")
     shapes = f"shapes {first.shape}, {second.shape} and {order.shape}"
     expect(first.size == second.size == order.size, "the inputs must have one size", got=shapes)

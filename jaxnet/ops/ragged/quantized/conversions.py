@@ -46,7 +46,8 @@ def _shape_of(layout: Layout) -> str:
 
 
 def _quantizer(name: str, bits: int, layout: Layout) -> Callable[..., jax.Array]:
-    doc = f"Rounds each row to {2**bits} levels between its extremes.\n\n[..., D] -> {_shape_of(layout)}."
+    doc = f"Rounds each row to {2**bits} levels between its extremes.\n\n"
+    doc += f"[..., D] -> {_shape_of(layout)}."
     doc += ' With engine "GREEDY", outliers are clipped where that lowers the error.' * (bits < 8)
 
     @member(name, doc, **_ROW_BY_ROW)
