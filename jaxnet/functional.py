@@ -52,7 +52,9 @@ def _key_data(key: Any) -> jax.Array:
 
 
 def _next_keys(data: jax.Array) -> tuple[jax.Array, jax.Array]:
-    keys = jax.random.key_data(jax.random.split(jax.random.wrap_key_data(data, impl="threefry2x32")))
+    keys = jax.random.key_data(
+        jax.random.split(jax.random.wrap_key_data(data, impl="threefry2x32"))
+    )
     return keys[0], keys[1]
 
 
@@ -94,6 +96,8 @@ class NetFunctions:
         inputs: The blobs that a batch feeds.
         outputs: What `apply` returns: blobs, or a mapping from key to blob.
         train_outputs: The same for `train_step`.
+        lists: The inputs that hold the values of lists, and so have no row per example. By default,
+            those that reach an operator as such.
         gradients: The gradient blob of each parameter. Needed only with `dense_optimizer`.
         dense_optimizer: An optax transformation. It replaces the net's optimizer for the
             parameters with dense gradients, and tables keep their sparse updates.
@@ -108,14 +112,20 @@ class NetFunctions:
         inputs: Iterable[Any],
         outputs: Mapping[str, Any] | Iterable[Any],
         train_outputs: Mapping[str, Any] | Iterable[Any] = (),
+        lists: Iterable[Any] | None = None,
         gradients: Mapping[Any, Any] | None = None,
         dense_optimizer: Any = None,
     ) -> None:
         nets = [proto_of(net) for net in (predict_net, train_net) if net is not None]
         self._inputs = [str(name) for name in inputs]
         mappers = {op.output[0]: op for net in nets for op in _id_mappers(net, self._inputs)}
-        self._mappers = [(list(op.input), Runner(type(nets[0])(op=[op]))) for op in mappers.values()]
+        self._mappers = [
+            (list(op.input), Runner(type(nets[0])(op=[op]))) for op in mappers.values()
+        ]
         fed = list(dict.fromkeys([*self._inputs, *mappers]))
+        self._lists = None if lists is None else set(map(str, lists))
+        if self._lists is not None:
+            self._lists.update(name for name, op in mappers.items() if op.input[0] in self._lists)
         self._outputs, self._train_outputs = _named(outputs), _named(train_outputs)
         self._predict = PureNet(predict_net, self._outputs.values(), mappers)
         self._params = [name for name in self._predict.reads if name not in fed]
@@ -150,8 +160,8 @@ class NetFunctions:
         rows = {name: x.shape[0] for name, x in shapes.items() if x.ndim}
         nets = {"predict": self._predict} | ({"train": self._train} if self._train else {})
         return {
-            False: Batcher({"predict": self._predict}, self._fed, rows),
-            True: Batcher(nets, self._fed, rows),
+            False: Batcher({"predict": self._predict}, self._fed, self._lists, rows),
+            True: Batcher(nets, self._fed, self._lists, rows),
         }
 
     def init(self, key: Any) -> State:
@@ -212,14 +222,18 @@ class NetFunctions:
                 batcher.exact.add(source if source in batch.ragged else "")
 
     @staticmethod
-    def _results(names: Mapping[str, str], blobs: Mapping[str, Any], batch: Batch) -> dict[str, Any]:
+    def _results(
+        names: Mapping[str, str], blobs: Mapping[str, Any], batch: Batch
+    ) -> dict[str, Any]:
         """Outputs with a row per example come as plain arrays, like the inputs."""
         per_example = lambda x: isinstance(x, Padded) and x.count is batch.rows  # noqa: E731
         return {k: x.buffer if per_example(x := blobs[blob]) else x for k, blob in names.items()}
 
     def apply(self, params: Mapping[str, jax.Array], batch: Batch) -> dict[str, Any]:
         """The predict net's outputs. If a check fails under `jit`, those that are floats are NaN."""
-        blobs, verdict = self._predict({**params, **batch.blobs()}, None, batch.sizes_for("predict"))
+        blobs, verdict = self._predict(
+            {**params, **batch.blobs()}, None, batch.sizes_for("predict")
+        )
         report(verdict)
 
         def spoiled(x: jax.Array) -> jax.Array:

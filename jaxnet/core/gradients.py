@@ -53,7 +53,9 @@ class _Backward:
         self._forward, self._source = forward, Op()
         self._spare = 0
 
-    def _emit(self, op_type: str, inputs: Iterable[str], outputs: Iterable[str], **args: Any) -> None:
+    def _emit(
+        self, op_type: str, inputs: Iterable[str], outputs: Iterable[str], **args: Any
+    ) -> None:
         op = Op(type=op_type, input=inputs, output=outputs, is_gradient_op=True)
         op.arg.extend(MakeArgument(name, value) for name, value in args.items())
         if self._source.HasField("device_option"):
@@ -107,7 +109,9 @@ class _Backward:
         for at in wrt:
             names.append(self._name_for_term(op.input[at], names))
             is_table = table is not None and table[0] == at
-            gradients[at] = GradientSlice(op.input[table[1]], names[-1]) if table and is_table else names[-1]
+            gradients[at] = (
+                GradientSlice(op.input[table[1]], names[-1]) if table and is_table else names[-1]
+            )
         if names:
             inputs, ages = list(op.input), [self._later_writes[blob] for blob in op.input]
             if step.definition.is_random:
@@ -142,7 +146,9 @@ class _Backward:
                 if _values(term) in written:
                     moved = self._spare_name(blob)
                     self._emit("Copy", [_values(term)], [moved])
-                    terms[at] = term._replace(values=moved) if isinstance(term, GradientSlice) else moved
+                    terms[at] = (
+                        term._replace(values=moved) if isinstance(term, GradientSlice) else moved
+                    )
         self.ops += ops
         return [_mapped(gradient or None, text_of) for gradient in gradients]
 

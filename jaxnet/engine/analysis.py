@@ -63,15 +63,16 @@ def tables_updated_in_place(steps: Iterable[Step]) -> set[str]:
 
 
 def ragged_inputs(steps: Sequence[Step]) -> set[str]:
-    """The inputs from which the values of a list come, through operators that take padding."""
+    """The inputs from which the values of a list come."""
     ragged: set[str] = set()
     for step in reversed(steps):
         op, feeds_a_list = step.definition, not ragged.isdisjoint(step.outputs)
         ragged.difference_update(step.outputs)
         if op.ragged:
             ragged.update(step.blobs(op.ragged))
-        elif feeds_a_list and op.padding and not isinstance(step, GradientStep):
-            ragged.update(step.blobs(op.padding.inputs) if op.padding.inputs else step.inputs)
+        elif feeds_a_list and not isinstance(step, GradientStep):
+            named = op.padding and op.padding.inputs
+            ragged.update(step.blobs(named) if named else step.inputs)
     return ragged - {""}
 
 

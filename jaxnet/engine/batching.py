@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -77,12 +77,18 @@ class Batcher:
     """Makes batches that suit all of `nets`, which are named by their roles."""
 
     def __init__(
-        self, nets: Mapping[str, PureNet], inputs: Sequence[str], table_rows: Mapping[str, int]
+        self,
+        nets: Mapping[str, PureNet],
+        inputs: Sequence[str],
+        lists: Collection[str] | None,
+        table_rows: Mapping[str, int],
     ) -> None:
         self.inputs = [name for name in inputs if any(name in net.reads for net in nets.values())]
         self.exact: set[str] = set()
         fed = set(self.inputs)
-        self._ragged = fed & {x for net in nets.values() for x in analysis.ragged_inputs(net.steps)}
+        if lists is None:
+            lists = {x for net in nets.values() for x in analysis.ragged_inputs(net.steps)}
+        self._ragged = fed.intersection(lists)
         packable = {role: analysis.packable_features(net.steps) for role, net in nets.items()}
         self._features = tuple(
             pair

@@ -46,7 +46,10 @@ def _numeric_outputs(step: Step, known: Mapping[str, Any], fold: bool, guess: bo
     for name in open_sizes(step):
         blobs = [concrete.get(b, known.get(b)) for b in step.inputs]
         if guess:
-            blobs = [np.zeros(x.shape, x.dtype) if isinstance(x, jax.ShapeDtypeStruct) else x for x in blobs]
+            blobs = [
+                np.zeros(x.shape, x.dtype) if isinstance(x, jax.ShapeDtypeStruct) else x
+                for x in blobs
+            ]
             sizes[step.site.position, name] = compute_size(step, name, blobs)
     values: dict[int, np.ndarray] = {}
 

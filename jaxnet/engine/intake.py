@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxnet.engine.lookups import PackedIds
@@ -48,6 +50,7 @@ def pack(ids: Sequence[Any], lengths: Sequence[Any], dtype: Any = None) -> Bags 
 def unpacked(bags: Bags, features: Sequence[tuple[str, str]], rows: Any = None) -> dict[str, Any]:
     """The blobs that `bags` stands for while tracing. `rows` counts a padded batch's real rows."""
     blobs: dict[str, Any] = {}
+    bags = jax.tree.map(jnp.asarray, bags)
     for at, (ids, lengths) in enumerate(features):
         blobs[ids] = PackedIds(bags, at)
         blobs[lengths] = bags.lengths[at] if rows is None else Padded(bags.lengths[at], rows)

@@ -224,7 +224,8 @@ class Lookups:
             return None
         second_shape = {batched.SGD: (1,), batched.ADAGRAD: table.shape}.get(rule, table.shape[:1])
         if table.shape != lookup.table.shape or not all(
-            isinstance(x, jax.Array | np.ndarray) and (x.shape or (1,), x.dtype) == (shape, "float32")
+            isinstance(x, jax.Array | np.ndarray)
+            and (x.shape or (1,), x.dtype) == (shape, "float32")
             for x, shape in ((second, second_shape), (rate, (1,)))
         ):
             return None
@@ -232,7 +233,9 @@ class Lookups:
             check_lookup(table, ids, lookup.lengths)
         named = step.definition.signature.by_name((), step.arguments)
         decay = second if rule == batched.SGD else named["weight_decay"]
-        scalars = [jnp.asarray(x, jnp.float32).reshape(1) for x in (rate, named.get("epsilon", 0), decay)]
+        scalars = [
+            jnp.asarray(x, jnp.float32).reshape(1) for x in (rate, named.get("epsilon", 0), decay)
+        ]
         return Update(rule, lookup, gradient.pooled, jnp.concatenate(scalars))
 
 

@@ -30,7 +30,9 @@ def sliced(
             needed.difference_update(equation.outvars)
             needed.update(var for var in equation.invars if not isinstance(var, Literal))
     jaxpr = closed.jaxpr.replace(
-        eqns=equations[::-1], outvars=list(outvars), debug_info=closed.jaxpr.debug_info.with_unknown_names()
+        eqns=equations[::-1],
+        outvars=list(outvars),
+        debug_info=closed.jaxpr.debug_info.with_unknown_names(),
     )
     return ClosedJaxpr(jaxpr, closed.consts), needed - set(jaxpr.constvars)
 

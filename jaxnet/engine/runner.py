@@ -27,7 +27,7 @@ def steps_of(net: Any) -> list[Step | HostStep]:
 
 
 class _BoundNet:
-    def __init__(self, net: Any) -> None:
+    def __init__(self, net: Any, outputs_only: bool) -> None:
         self.steps = steps_of(net)
         optional = analysis.optional_inputs(self.steps)
         self.reads = [name for name in analysis.reads(self.steps) if name not in optional]
@@ -40,33 +40,36 @@ class _BoundNet:
                 self.stages += run
             else:
                 wanted = {*net.external_output, *analysis.reads(self.steps[done:])}
-                self.stages.append(Segment(run, wanted))
+                self.stages.append(Segment(run, wanted, outputs_only))
 
 
 _bound_nets = Cache(limit=50_000)
 
 
-def _bound(net: Any) -> _BoundNet:
+def _bound(net: Any, outputs_only: bool) -> _BoundNet:
     """Equal nets share their programs, whatever they are called."""
     digest, size = hashlib.sha256(), 0
     for message in (*net.op, net.device_option):
         data = message.SerializeToString()
         digest.update(len(data).to_bytes(8, "little") + data)
         size += len(data)
-    key = digest.digest(), tuple(net.external_output), generation()
+    key = digest.digest(), tuple(net.external_output), outputs_only, generation()
     bound: _BoundNet | None = _bound_nets.get(key)
     if bound is None:
-        bound = _BoundNet(net)
+        bound = _BoundNet(net, outputs_only)
         _bound_nets.put(key, bound, 20 + len(net.op) + size // 1000)
     return bound
 
 
 class Runner:
-    """A `NetDef` as it was when this was made, ready to run on any store."""
+    """A `NetDef` as it was when this was made, ready to run on any store.
 
-    def __init__(self, net: Any) -> None:
+    With `outputs_only`, a run need store no blobs but the net's external outputs and its state.
+    """
+
+    def __init__(self, net: Any, outputs_only: bool = False) -> None:
         self.name: str = net.name
-        self._net = _bound(net)
+        self._net = _bound(net, outputs_only)
         self._state = RunState(net.name)
 
     @property

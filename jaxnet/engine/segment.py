@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
@@ -55,11 +56,13 @@ class _Inputs:
 class Segment:
     """It starts as one program, and splits where a trace shows that the host must step in."""
 
-    def __init__(self, steps: Sequence[Step], wanted: Collection[str]) -> None:
-        self._steps, self._wanted = steps, wanted
+    def __init__(self, steps: Sequence[Step], wanted: Collection[str], only_wanted: bool) -> None:
+        self._steps, self._wanted, self._only_wanted = steps, wanted, only_wanted
         self._parts: tuple[Segment, ...] = ()
         self._reads, self._writes = analysis.reads(steps), analysis.writes(steps)
         self._state = set(self._reads) & set(self._writes)
+        if only_wanted:
+            self._writes = [name for name in self._writes if name in {*wanted, *self._state}]
         self._tables = analysis.tables_updated_in_place(steps)
         self._features = analysis.packable_features(steps)
         self._shapes = analysis.shape_sources(steps)
@@ -96,11 +99,14 @@ class Segment:
 
     def _split(self, *cuts: int) -> None:
         edges = sorted({0, *cuts, len(self._steps)})
-        runs = [self._steps[start:end] for start, end in zip(edges, edges[1:])]
-        self._parts = tuple(Segment(run, {*self._wanted, *self._reads_after(run)}) for run in runs)
-
-    def _reads_after(self, run: Sequence[Step]) -> list[str]:
-        return analysis.reads(self._steps[self._steps.index(run[-1]) + 1 :])
+        self._parts = tuple(
+            Segment(
+                self._steps[start:end],
+                {*self._wanted, *self._state, *analysis.reads(self._steps[end:])},
+                self._only_wanted,
+            )
+            for start, end in itertools.pairwise(edges)
+        )
 
     def _get_around(self, obstacle: Obstacle, net: str) -> None:
         step = obstacle.step

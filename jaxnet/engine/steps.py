@@ -97,8 +97,12 @@ class Step:
     def updated_in_place(self) -> dict[int, int]:
         """The tables whose rows it changes in place: each one's place as output, and as input."""
         state = self.definition.scatter.state if self.definition.scatter else ()
-        places = {out: at for out, name in enumerate(state) for at in self.positions((name,)) if name}
-        in_place = all((self.inputs[at],) == self.outputs[out : out + 1] for out, at in places.items())
+        places = {
+            out: at for out, name in enumerate(state) for at in self.positions((name,)) if name
+        }
+        in_place = all(
+            (self.inputs[at],) == self.outputs[out : out + 1] for out, at in places.items()
+        )
         return places if in_place else {}
 
 

@@ -170,7 +170,9 @@ class Tracer:
         inputs = [resolved(x) for x in inputs]
         rest = dataclasses.replace(step, wrt=step.wrt[len(found) :])
         cotangents = inputs[len(inputs) - len(step.of) :]
-        return found + pull_back(rest, inputs[: step.arity], cotangents, self._supplied(step, inputs))
+        return found + pull_back(
+            rest, inputs[: step.arity], cotangents, self._supplied(step, inputs)
+        )
 
     def _defer(self, step: Step, inputs: list[Any]) -> list[_Pending]:
         outputs, update = [_Pending() for _ in step.outputs], None

@@ -15,7 +15,9 @@ from jaxnet.ops.repeats import sum_repeats
 SGD, ADAGRAD, ROW_WISE_ADAGRAD = range(3)
 
 
-def pool(tables: Sequence[jax.Array], bags: Bags, reads: Sequence[Read]) -> tuple[jax.Array, jax.Array]:
+def pool(
+    tables: Sequence[jax.Array], bags: Bags, reads: Sequence[Read]
+) -> tuple[jax.Array, jax.Array]:
     outs, bad = [], []
     at = jnp.arange(len(bags.ids), dtype=jnp.int32)
     for table, read in zip(tables, reads):
@@ -26,8 +28,16 @@ def pool(tables: Sequence[jax.Array], bags: Bags, reads: Sequence[Read]) -> tupl
     return jnp.concatenate(outs, 1), jnp.stack(bad)
 
 
-def update(rule: int, tables: Sequence[jax.Array], moments: Sequence[jax.Array], bags: Bags,
-           reads: Sequence[Read], gradient: jax.Array, rates: jax.Array, ok: jax.Array) -> tuple[list[jax.Array], list[jax.Array]]:
+def update(
+    rule: int,
+    tables: Sequence[jax.Array],
+    moments: Sequence[jax.Array],
+    bags: Bags,
+    reads: Sequence[Read],
+    gradient: jax.Array,
+    rates: jax.Array,
+    ok: jax.Array,
+) -> tuple[list[jax.Array], list[jax.Array]]:
     new, new_moments, column = [], [], 0
     for at, (table, read) in enumerate(zip(tables, reads)):
         lengths = bags.lengths[read.feature]
@@ -43,5 +53,7 @@ def update(rule: int, tables: Sequence[jax.Array], moments: Sequence[jax.Array],
             h = moments[at][rows] + (g * g if rule == ADAGRAD else jnp.mean(g * g, 1))
             new_moments.append(moments[at].at[rows].set(h, mode="drop"))
             g = g / (jnp.sqrt(h).reshape(len(g), -1) + epsilon)
-        new.append(table.at[rows].set(table[rows] * (decay if rule == SGD else 1) + rate * g, mode="drop"))
+        new.append(
+            table.at[rows].set(table[rows] * (decay if rule == SGD else 1) + rate * g, mode="drop")
+        )
     return new, new_moments
