@@ -9,8 +9,11 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from jaxnet import ops
 from jaxnet.engine import HostContext, host_operator
 from jaxnet.host.blobs import holding
 from jaxnet.ops.checks import expect
@@ -97,3 +100,24 @@ def timer_end(timer: Timer) -> np.ndarray:
 def wall_clock_time() -> np.ndarray:
     """The nanoseconds since 1970."""
     return np.array(time.time_ns(), np.int64)
+
+
+@host_operator("AccumulateHistogram", when=lambda op: len(op.input) == 1)
+def accumulate_histogram(
+    x: np.ndarray,
+    *,
+    lower_bound: float = 0.0,
+    upper_bound: float = 1.0,
+    num_buckets: int = 1,
+    context: HostContext,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The counts of this run, and of all runs of the created net."""
+    with jax.enable_x64(True):
+        counts, context.state["total"] = ops.accumulate_histogram(
+            jnp.asarray(x),
+            context.state.get("total"),
+            lower_bound=lower_bound,
+            upper_bound=upper_bound,
+            num_buckets=num_buckets,
+        )
+    return np.array(counts), np.array(context.state["total"])
