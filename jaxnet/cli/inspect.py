@@ -1,0 +1,53 @@
+"""`jaxnet inspect`: shows what training would make of a file's columns, or what a model made."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from jaxnet.cli import data_flags
+from jaxnet.errors import DataError
+
+
+def add_parser(subparsers: Any) -> None:
+    summary = "show the role and content of each column of a file or a model"
+    parser = subparsers.add_parser("inspect", help=summary, description=summary.capitalize() + ".")
+    parser.add_argument("data", nargs="+", metavar="FILE|MODEL", help="files, or a model's folder")
+    parser.add_argument(
+        "--write", metavar="FILE.toml", help="save the decisions, for `jaxnet train --features`"
+    )
+    data_flags.add_feature_flags(parser)
+    data_flags.add_read_flags(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from jaxnet.schema.features import Encoder, fit_encoder, saving
+    from jaxnet.schema.features.decisions import format_decisions, read_decisions
+    from jaxnet.schema.files import open_source
+
+    if args.write and Path(args.write).is_file():
+        try:
+            read_decisions(args.write)
+        except DataError:
+            what = f"{args.write} holds something other than decisions, so it was left alone."
+            raise DataError(what, fix="give --write another name") from None
+    options = data_flags.feature_options(args)
+    first = Path(args.data[0])
+    if any(Path(first, name).exists() for name in (saving.FEATURES, saving.VOCABULARIES)):
+        encoder = Encoder.load(first)
+        title, notices = f"{first}: a model trained on {encoder.rows:,} rows", encoder.notices
+    else:
+        source = open_source(args.data, data_flags.read_options(args))
+        encoder = fit_encoder(source, data_flags.target(args), options)
+        title, notices = f"{source.name}: {encoder.rows:,} rows", source.notices() + encoder.notices
+    print(title, encoder.describe(), sep="\n\n")
+    pairs = [f"{name!r} seems to list values of {item!r}." for name, item in encoder.pairs.items()]
+    if notices or pairs:
+        print("", *pairs, *notices, sep="\n")
+    if args.write:
+        try:
+            Path(args.write).write_text(format_decisions(encoder, options), "utf-8")
+        except OSError as error:
+            raise DataError(f"{args.write} cannot be written.", got=error.strerror or "") from None
+        print(f"Wrote {args.write}.", file=sys.stderr)

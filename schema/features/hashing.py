@@ -1,0 +1,60 @@
+"""A 64-bit hash of text that is the same in every process, on every machine, in every version.
+
+Saved models depend on it. Start from (bytes + 1) * GOLDEN; then, for each eight bytes of UTF-8,
+little-endian and padded with zeros, xor them in and apply SplitMix64's finalizer.
+"""
+
+import numpy as np
+import pyarrow as pa
+
+from jaxnet.schema.features.columns import text_bytes
+
+_GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_ALL_BITS = 2**64 - 1
+_FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
+
+
+def hash_key(key: str) -> int:
+    data = key.encode()
+    state = (len(data) + 1) * _GOLDEN & _ALL_BITS
+    for start in range(0, len(data), 8):
+        state ^= int.from_bytes(data[start : start + 8], "little")
+        state = (state ^ state >> 30) * _FIRST & _ALL_BITS
+        state = (state ^ state >> 27) * _SECOND & _ALL_BITS
+        state ^= state >> 31
+    return state
+
+
+def scramble(state: np.ndarray) -> np.ndarray:
+    """Mixes the bits of each uint64, in place."""
+    state ^= state >> np.uint64(30)
+    state *= np.uint64(_FIRST)
+    state ^= state >> np.uint64(27)
+    state *= np.uint64(_SECOND)
+    state ^= state >> np.uint64(31)
+    return state
+
+
+def salted(values: np.ndarray, seed: int | str) -> np.ndarray:
+    """Another random-looking uint64 for each whole number and seed."""
+    return scramble(values.astype(np.uint64) ^ np.uint64(hash_key(str(seed))))
+
+
+def hash_keys(keys: pa.Array) -> np.ndarray:
+    """`hash_key` of each string."""
+    offsets, data = text_bytes(keys)
+    # Element i is the eight bytes that start at byte i.
+    words = np.ndarray(len(data) + 1, "<u8", data + bytes(8), strides=(1,))
+    starts, left = offsets[:-1].astype(np.intp), np.diff(offsets).astype(np.intp)
+    hashes = (left + 1).astype(np.uint64) * np.uint64(_GOLDEN)
+    rows: np.ndarray | slice = slice(None)
+    while len(left):
+        if left.min() <= 0:
+            longer = np.flatnonzero(left > 0)
+            rows = longer if isinstance(rows, slice) else rows[longer]
+            starts, left = starts[longer], left[longer]
+        hashes[rows] = scramble(hashes[rows] ^ (words[starts] & _FIRST_BYTES[np.minimum(left, 8)]))
+        if left.max(initial=0) <= 8:
+            break
+        starts, left = starts + 8, left - 8
+    return hashes

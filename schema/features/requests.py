@@ -1,0 +1,91 @@
+"""Encodes dicts in plain Python, since for a few rows each Arrow call costs more than the work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxnet.errors import DataError
+from jaxnet.schema.features import targets
+from jaxnet.schema.features.encoded import Encoded, Ragged, Unseen
+from jaxnet.schema.features.vocabulary import MISSING
+from jaxnet.schema.files.limits import MAX_NESTING
+from jaxnet.schema.files.names import find_columns
+from jaxnet.schema.files.notation import Notation
+from jaxnet.schema.files.rows import BadValue
+
+if TYPE_CHECKING:
+    from jaxnet.schema.features.encoder import Encoder
+
+_PLAIN = Notation()
+
+
+def encode_requests(
+    encoder: Encoder, rows: Sequence[Mapping], labels: bool, unseen: Unseen | None
+) -> Encoded:
+    tables = encoder.vocabularies
+    rules = list(targets.rules(encoder.target)) if labels else []
+    numbers: list[float] = []
+    ids: list[int] = []
+    lists: list[tuple[list[int], list[int], list[float]]] = [([], [], []) for _ in encoder.lists]
+    answers: list[list[float]] = [[] for _ in rules]
+    names = encoder.columns(labels)
+    for place, row in enumerate(rows, 1):
+        if not all(map(row.__contains__, names)):
+            row = _renamed(row, names, place)
+        try:
+            for dense in encoder.dense:
+                numbers += dense.encode_cell(row[name := dense.name])
+            for category in encoder.categories:
+                ids.append(tables[category.table].row_of_cell(row[name := category.name]))
+            for listed, (lengths, values, weights) in zip(encoder.lists, lists):
+                found, weighed = listed.encode_cell(row[name := listed.name], tables[listed.table])
+                lengths.append(len(found))
+                values += found
+                weights += weighed
+            for (name, rule), column in zip(rules, answers):
+                column.append(rule(row[name], _PLAIN))
+        except BadValue as problem:
+            problem.column = name
+            raise problem.error(f"row {place}") from None
+    encoded = Encoded(
+        np.array(numbers, np.float32).reshape(len(rows), encoder.width),
+        np.array(ids, np.int32).reshape(len(rows), len(encoder.categories)),
+        tuple(
+            Ragged(
+                np.array(lengths, np.int32),
+                np.array(values, np.int32),
+                np.array(weights, np.float32) if listed.weighted else None,
+            )
+            for listed, (lengths, values, weights) in zip(encoder.lists, lists)
+        ),
+        *(targets.assemble(encoder.target, answers, len(rows)) if labels else ()),
+    )
+    encoder.settle_ids(encoded, unseen, MISSING in ids)
+    return encoded
+
+
+def _renamed(row: Mapping, names: Sequence[str], place: int) -> dict[str, Any]:
+    """The row under the features' names, if it spells them otherwise or nests them."""
+    flat = dict(_flatten(row, "", 0))
+    for name in names:
+        # All the fields of a missing struct are missing.
+        parents = (name[:end] for end, letter in enumerate(name) if letter == ".")
+        if any(flat.get(parent, "") is None for parent in parents):
+            flat.setdefault(name, None)
+    try:
+        found = find_columns(names, list(flat), f"row {place}")
+    except DataError as error:
+        error.fix = error.fix or "give every feature, with None for a value that is missing"
+        raise
+    values = list(flat.values())
+    return {name: values[index] for name, index in zip(names, found)}
+
+
+def _flatten(row: Mapping, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    for key, value in row.items():
+        yield f"{prefix}{key}", value
+        if isinstance(value, Mapping) and depth < MAX_NESTING:
+            yield from _flatten(value, f"{prefix}{key}.", depth + 1)

@@ -1,0 +1,183 @@
+"""Batches for training and prediction, read and encoded in the background in bounded memory."""
+
+import contextlib
+import itertools
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from jaxnet.errors import BuildError, DataError
+from jaxnet.schema.features.background import in_background
+from jaxnet.schema.features.blocks import BLOCK_ROWS, Blocks, regroup
+from jaxnet.schema.features.encoded import Encoded, Unseen
+from jaxnet.schema.features.encoder import Encoder
+from jaxnet.schema.features.hashing import salted
+from jaxnet.schema.files import open_source
+
+WINDOW_BYTES = 32 << 20
+_PIECE_ROWS = 16_384
+
+
+def encode_batches(
+    encoder: Encoder,
+    data: Any,
+    labels: bool = False,
+    keep: Sequence[str] = (),
+    unseen: Unseen | None = None,
+) -> Iterator[tuple[Encoded, pa.Table]]:
+    """All rows in order, some thousands at a time, each batch with its `keep` columns as read."""
+    source = open_source(data)
+    keep = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
+    names = encoder.columns(labels)
+    source.resolve(names)
+    # A kept column may be a feature too, under another spelling.
+    asked = dict(zip(source.resolve(names), names))
+    kept = [asked.get(real, name) for name, real in zip(keep, source.resolve(keep))]
+
+    def batches() -> Iterator[tuple[Encoded, pa.Table]]:
+        for batch in source.batches([*names, *kept]):
+            encoded, rows = encoder.encode_rows(batch, labels, unseen)
+            if len(rows):
+                yield encoded, pa.table([rows.columns[name] for name in kept], names=keep)
+
+    def ahead() -> Iterator[tuple[Encoded, pa.Table]]:
+        with in_background(batches(), 2) as ready:
+            yield from ready
+
+    return ahead()
+
+
+class Stream:
+    """Labelled batches whose order depends only on the rows, the seed and the epoch.
+
+    Rows are shuffled within windows of 32 MiB, which is all of a small table. The first epoch
+    takes its windows in the order of the files, so that training starts at once, unless the labels
+    are sorted. Later ones fill each window with blocks from all over the data.
+
+    Args:
+        batch_size: The rows in a batch of all processes together. Only the last may be short.
+        process: Which of `processes` equal, contiguous shares of each batch to return.
+        grouped: Keep the rows of each of the target's groups together, within a window.
+        epochs: With 1, encoded rows need not be kept, which saves the temporary file.
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        data: Any,
+        batch_size: int,
+        seed: int = 0,
+        process: int = 0,
+        processes: int = 1,
+        grouped: bool = False,
+        epochs: int | None = None,
+    ) -> None:
+        if batch_size < 1:
+            raise BuildError("A batch must have at least one row.", got=str(batch_size))
+        if not 0 <= process < processes:
+            raise BuildError(f"There is no process {process} among {processes}.")
+        if grouped and encoder.target.group is None:
+            raise BuildError("Rows cannot be grouped without a group column.", fix="pass --group")
+        self.batch_size = batch_size
+        self._seed, self._share, self._grouped = seed, (process, processes), grouped
+        self._source = source = open_source(data)
+        source.resolve(encoder.columns(labels=True))
+        self._rows = None if source.skips_bad_rows else source.rows
+        self._sorted = encoder.sorted_by_label
+        lists = sum(1 + f.mean_length * (1 + f.weighted) for f in encoder.lists)
+        row_bytes = 4 * (len(encoder.target.columns) + encoder.width + len(encoder.categories))
+        self._window = max(int(WINDOW_BYTES / (row_bytes + 4 * lists) / BLOCK_ROWS), 1)
+        self._running = contextlib.ExitStack()
+
+        def encode() -> Iterator[Encoded]:
+            for rows in source.batches(encoder.columns(labels=True)):
+                yield encoder.encode_rows(rows, labels=True)[0]
+
+        once = epochs == 1 and self._rows is not None and not self._sorted
+        self._blocks = Blocks(encode, keep=not once or self.rows <= self._window * BLOCK_ROWS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends the background work and frees the encoded rows."""
+        self._running.close()
+        self._blocks.close()
+
+    @property
+    def rows(self) -> int:
+        if self._rows is None:
+            self._rows = self._blocks.count_rows()
+        return self._rows
+
+    @property
+    def steps(self) -> int:
+        """The number of batches in an epoch."""
+        return -(-self.rows // self.batch_size)
+
+    def epoch(self, epoch: int, start_step: int = 0) -> Iterator[Encoded]:
+        """The shuffled batches of an epoch (counted from 0), without the first `start_step`."""
+        windows = self._windows(epoch, start_step * self.batch_size, self.rows)
+        with self._ahead(windows, 1) as ready:
+            pieces = (
+                window.take(order[start : start + _PIECE_ROWS])
+                for window, order in ready
+                for start in range(0, len(order), _PIECE_ROWS)
+            )
+            with self._ahead(pieces, 2) as shuffled:
+                yield from map(self._own_share, regroup(shuffled, self.batch_size))
+
+    def in_order(self) -> Iterator[Encoded]:
+        """The batches of the rows as they stand."""
+        blocks = map(self._blocks.get, itertools.count())
+        found: Any = itertools.takewhile(lambda block: block is not None, blocks)
+        with self._ahead(regroup(found, self.batch_size), 2) as ready:
+            yield from map(self._own_share, ready)
+
+    @contextlib.contextmanager
+    def _ahead(self, items: Iterator[Any], depth: int) -> Iterator[Iterator[Any]]:
+        """`in_background`, which also ends if the stream is closed halfway through."""
+        with contextlib.ExitStack() as stack:
+            self._running.push(stack)
+            yield stack.enter_context(in_background(items, depth))
+
+    def _own_share(self, batch: Encoded) -> Encoded:
+        process, processes = self._share
+        if processes == 1:
+            return batch
+        return batch[len(batch) * process // processes : len(batch) * (process + 1) // processes]
+
+    def _windows(
+        self, epoch: int, skip: int, rows: int
+    ) -> Generator[tuple[Encoded, np.ndarray], None, None]:
+        """Each window with the order of its rows, from row `skip` of the epoch on."""
+        blocks = np.arange(-(-rows // BLOCK_ROWS))
+        if epoch > 0 or self._sorted:
+            blocks = self._shuffled(blocks, epoch, -1)
+        for index, start in enumerate(range(0, len(blocks), self._window)):
+            chosen = np.sort(blocks[start : start + self._window])
+            sizes = np.minimum(rows - chosen * BLOCK_ROWS, BLOCK_ROWS)
+            if skip < sizes.sum():
+                window = Encoded.concatenate(list(map(self._block, chosen.tolist(), sizes)))
+                keys = window.groups if self._grouped else None
+                order = self._shuffled(np.arange(len(window)), epoch, index, keys)
+                yield window, order[skip:]
+            skip = max(skip - int(sizes.sum()), 0)
+
+    def _block(self, index: int, size: int) -> Encoded:
+        block = self._blocks.get(index)
+        if block is None or len(block) != size:
+            raise DataError("The data changed while it was being read.", where=self._source.name)
+        return block
+
+    def _shuffled(
+        self, items: np.ndarray, epoch: int, window: int, keys: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Sorting by our own hash gives the same order with every version of NumPy."""
+        tickets = salted(items if keys is None else keys, f"{self._seed} {epoch} {window}")
+        return items[np.argsort(tickets, kind=None if keys is None else "stable")]
