@@ -19,6 +19,7 @@ from jaxnet.errors import BuildError
 from jaxnet.onnx.folding import is_foldable, shape_sources
 from jaxnet.onnx.function_bodies import instantiate, standard_body, subgraphs
 from jaxnet.onnx.names import domain_of, operator_name
+from jaxnet.onnx.rewrites import pruned, with_stable_log_softmax
 from jaxnet.onnx.tensors import to_array, to_tensor
 from jaxnet.onnx.value_types import ValueTypes
 from jaxnet.proto.caffe2_pb2 import NetDef, OperatorDef
@@ -71,15 +72,6 @@ def _with_defaults(node: NodeProto, schema: onnx.defs.OpSchema) -> NodeProto:
     return complete
 
 
-def _pruned(ops: list[OperatorDef], outputs: Iterable[str]) -> list[OperatorDef]:
-    wanted, kept = set(outputs), []
-    for op in reversed(ops):
-        if wanted.intersection(op.output):
-            wanted.update(op.input)
-            kept.append(op)
-    return kept[::-1]
-
-
 class _Translator:
     def __init__(self, model: onnx.ModelProto) -> None:
         self.local = {(f.domain, f.name, f.overload): f for f in model.functions}
@@ -95,7 +87,7 @@ class _Translator:
         for node in graph.node:
             self.add(node, ops, opsets, depth)
         formal, outputs = ([value.name for value in side] for side in (graph.input, graph.output))
-        ops = _pruned(ops, outputs)
+        ops = pruned(with_stable_log_softmax(ops), outputs)
         read = external_blobs([*ops, OperatorDef(input=outputs)])[0]
         inputs = formal + [name for name in read if name and name not in formal]
         return NetDef(name=graph.name, op=ops, external_input=inputs, external_output=outputs)

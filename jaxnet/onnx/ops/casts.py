@@ -45,9 +45,13 @@ def convert(
         x = x if x.dtype == jnp.float64 else x.astype(jnp.float32)
         largest = float(jnp.finfo(dtype).max)
         clipped = saturate or not dtype.name.startswith("float8")
-        return (jnp.clip(x, -largest, largest) if clipped else x).astype(dtype)
-    if jnp.issubdtype(dtype, jnp.integer) and jnp.iinfo(dtype).bits < 32 and is_float(x):
-        x = x.astype(jnp.int32)  # so that the high bits are dropped, as between integers
+        x = jnp.clip(x, -largest, largest) if clipped else x
+        if dtype.name.endswith("fnuz"):  # XLA rounds to -0, whose bits mean NaN in these types
+            x = jnp.where(jnp.abs(x) <= float(jnp.finfo(dtype).smallest_subnormal) / 2, 0, x)
+    if is_float(x) and jnp.issubdtype(dtype, jnp.integer) and jnp.iinfo(dtype).bits < 8:
+        # ONNX leaves values out of range undefined. These types give 0 for them in NumPy.
+        x, limits = jnp.trunc(widened(x)), jnp.iinfo(dtype)
+        x = jnp.where((x >= int(limits.min)) & (x <= int(limits.max)), x, 0)
     return x.astype(dtype)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -159,4 +160,9 @@ def selu(x: jax.Array, *, alpha: float, gamma: float) -> jax.Array:
 
 @operator("onnx::Gelu")
 def gelu(x: jax.Array, *, approximate: Literal["none", "tanh"] = "none") -> jax.Array:
-    return jax.nn.gelu(widened(x), approximate == "tanh").astype(x.dtype)
+    wide = widened(x)
+    if approximate == "none":
+        return jax.nn.gelu(wide, approximate=False).astype(x.dtype)
+    # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative inputs.
+    twice_u = math.sqrt(8 / math.pi) * (wide + 0.044715 * wide**3)
+    return (wide * jax.nn.sigmoid(twice_u)).astype(x.dtype)

@@ -29,9 +29,8 @@ def gemm(
     transA: bool = False,
     transB: bool = False,
 ) -> jax.Array:
-    expect_rank(a, "A", 2)
     expect_rank(b, "B", 2)
-    result = matmul(a.T if transA else a, b.T if transB else b)
+    result = matmul(a.mT if transA and a.ndim > 1 else a, b.T if transB else b)
     if alpha != 1:
         result = alpha * result
     if c is not None and beta != 0:

@@ -94,6 +94,22 @@ def _hardmax(x: jax.Array, axis: int) -> jax.Array:
     return jax.nn.one_hot(lax.argmax(x, axis, jnp.int32), x.shape[axis], dtype=x.dtype, axis=axis)
 
 
+def _log_softmax(x: jax.Array, axis: int | tuple[int, ...] | None) -> jax.Array:
+    """The largest term, which is 1, stays out of the sum, so that tiny losses are not lost in it."""
+    shifted = x - lax.stop_gradient(jnp.max(x, axis, keepdims=True, initial=-np.inf))
+    is_top = shifted == 0
+    terms = jnp.where(is_top, jnp.expm1(shifted), jnp.exp(shifted))
+    ties = jnp.sum(is_top, axis, x.dtype, keepdims=True) - 1
+    return shifted - jnp.log1p(jnp.sum(terms, axis, keepdims=True) + ties)
+
+
+@operator("onnx::LogSoftmaxOver", static=("axes",))
+def log_softmax_over(x: jax.Array, axes: np.ndarray | None = None) -> jax.Array:
+    """`LogSoftmax` over the axes of a `ReduceSum`."""
+    chosen = None if axes is None else axes_in(axes, x.ndim) or None
+    return _log_softmax(widened(x), chosen).astype(x.dtype)
+
+
 def _over_axis(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
     def apply(x: jax.Array, *, axis: int, opset: int) -> jax.Array:
         axis = axis_in(axis, x.ndim)
@@ -111,7 +127,7 @@ operator("onnx::ArgMin")(_arg_reduction(lax.argmin))
 operator("onnx::CumSum", static=("axis",))(_running(lax.cumsum, 0))
 operator("onnx::CumProd", static=("axis",))(_running(lax.cumprod, 1))
 operator("onnx::Softmax")(_over_axis(jax.nn.softmax))
-operator("onnx::LogSoftmax")(_over_axis(jax.nn.log_softmax))
+operator("onnx::LogSoftmax")(_over_axis(_log_softmax))
 operator("onnx::Hardmax")(_over_axis(_hardmax))
 
 

@@ -59,7 +59,7 @@ class _Axis:
             case "pytorch_half_pixel" | "align_corners" if self.new == 1:
                 return at
             case "align_corners":
-                return at * last / (width - 1)
+                return at * last / (self.new - 1)
             case "asymmetric":
                 return at / self.scale
             case "tf_half_pixel_for_nn":

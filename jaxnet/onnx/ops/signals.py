@@ -8,9 +8,9 @@ import numpy as np
 from jax import lax
 
 from jaxnet.onnx.ops.axes import axis_in, integer
-from jaxnet.onnx.ops.elementwise import widened
 from jaxnet.onnx.tensors import usable_dtype
 from jaxnet.ops.checks import expect
+from jaxnet.ops.dtypes import usable
 from jaxnet.ops.registry import operator
 
 
@@ -25,7 +25,7 @@ def dft(
 ) -> jax.Array:
     at = axis_in(-2 if axis is None else integer(axis), x.ndim)
     expect(x.shape[-1] in (1, 2), "the last axis must have size 1 or 2", got=f"shape {x.shape}")
-    wide = widened(x)
+    wide = x.astype(usable(np.float64))  # or the largest terms leave noise in the empty bins
     signal = wide[..., 0] if x.shape[-1] == 1 else lax.complex(wide[..., 0], wide[..., 1])
     transform = [[jnp.fft.fft, jnp.fft.rfft], [jnp.fft.ifft, jnp.fft.irfft]][inverse][onesided]
     y = transform(signal, None if dft_length is None else integer(dft_length), at)
