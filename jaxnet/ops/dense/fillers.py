@@ -66,12 +66,19 @@ def padded_as(like: Any, values: jax.Array) -> Rows:
     return Padded(values, like.count) if isinstance(like, Padded) else values
 
 
+def _converted(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if dtype.kind in "iu" and values.size:
+        limits, got = np.iinfo(dtype), f"from {values.min()} to {values.max()}"
+        fits = limits.min <= values.min().item() and values.max().item() <= limits.max
+        expect(fits, f"the values must fit {dtype}", got=got)
+    return values.astype(dtype)
+
+
 def _constant(value: Any, dtype: int | str | None) -> np.ndarray:
     is_number = isinstance(value, int | float | np.number | np.bool_)
     expect(is_number, "'value' must be a number", got=f"{value!r:.80}")
-    if dtype is not None:
-        return np.array(value).astype(dtype_named(dtype))
-    return np.array(value, usable(np.int64 if isinstance(value, int) else np.float32))
+    default = "int64" if isinstance(value, int) else "float"
+    return _converted(np.asarray(value), dtype_named(default if dtype is None else dtype))
 
 
 @filler("ConstantFill", padded=True)
@@ -133,7 +140,7 @@ def _given(name: str, python_name: str, default_type: str) -> Callable[..., jax.
         got = f"{array.size} values for shape {sizes}"
         expect(array.size == math.prod(sizes), "'values' must fill the shape", got=got)
         chosen = dtype_named(dtype if name == "GivenTensorFill" else default_type)
-        return jnp.asarray(array.astype(chosen).reshape(sizes))
+        return jnp.asarray(_converted(array, chosen).reshape(sizes))
 
     doc = f"The numbers `values` as a tensor of type {default_type}."
     doc += " `dtype` can name another." if name == "GivenTensorFill" else ""

@@ -6,8 +6,15 @@ import jax
 import jax.numpy as jnp
 
 from jaxnet.ops.checks import expect, expect_floats
-from jaxnet.ops.dense.common import as_matrix, axis_in, expect_alike, expect_shape, spares_rows
-from jaxnet.ops.padding import Rows, broadcast_rows, rowwise
+from jaxnet.ops.dense.common import (
+    aligned_and_masked,
+    as_matrix,
+    axis_in,
+    expect_alike,
+    expect_shape,
+    spares_rows,
+)
+from jaxnet.ops.padding import Rows, broadcast_rows, counted, masked, rowwise, with_rows_of
 from jaxnet.ops.registry import operator
 
 __all__ = ["batch_mat_mul", "elementwise_linear", "fc", "fc_transposed", "mat_mul"]
@@ -50,27 +57,35 @@ def fc_transposed(
     return _affine(x, as_matrix(w, axis_w, "axis_w"), b, axis, 0)
 
 
-@operator(
-    "MatMul",
-    padding=rowwise(
-        "a", when=lambda a, axis_a, trans_a: not trans_a and a.ndim > 1 and axis_a % a.ndim == 1
-    ),
-)
+def _operands_with_rows(
+    a: Rows, b: Rows, axis_a: int, axis_b: int, trans_a: bool, trans_b: bool
+) -> list[int]:
+    if a.ndim < 2 or axis_a % a.ndim != 1:
+        return []
+    if not trans_a:
+        return [0]
+    return [0, 1] if b.ndim > 1 and axis_b % b.ndim == 1 and not trans_b else []
+
+
+@operator("MatMul", padding=counted(when=_operands_with_rows))
 def mat_mul(
-    a: jax.Array,
-    b: jax.Array,
+    a: Rows,
+    b: Rows,
     *,
     axis_a: int = 1,
     axis_b: int = 1,
     trans_a: bool = False,
     trans_b: bool = False,
-) -> jax.Array:
+) -> Rows:
     """`a @ b`: [M, K], [K, N] -> [M, N].
 
     Each input is first flattened to a matrix at its `axis_`, then transposed if `trans_` is set.
     """
-    a, b = as_matrix(a, axis_a, "axis_a"), as_matrix(b, axis_b, "axis_b")
-    return _contract(a, b, 0 if trans_a else 1, 1 if trans_b else 0)
+    # With trans_a the rows of both are summed over, and otherwise those of `a` are kept.
+    (left, right), _ = aligned_and_masked((a, b)) if trans_a else ((masked(a), masked(b)), a)
+    left, right = as_matrix(left, axis_a, "axis_a"), as_matrix(right, axis_b, "axis_b")
+    product = _contract(left, right, 0 if trans_a else 1, 1 if trans_b else 0)
+    return product if trans_a else with_rows_of(a, product)
 
 
 def _batched_operands(a: Rows, b: Rows, trans_a: bool) -> list[int]:

@@ -159,15 +159,19 @@ def _constant_then_linear_warmup(
     return jnp.where(t < constant_warmup_num_iter, start_warmup_multiplier, rising)
 
 
-def _after_warmup(policy: str, prefix: str, renamed: Mapping[str, str]) -> Callable[..., Any]:
-    """A warm-up and then `policy`, whose arguments start with `prefix`."""
+def _taken(arguments: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """Removes the arguments that start with `prefix`, and returns them without it."""
+    names = [name for name in arguments if name.startswith(prefix)]
+    return {name.removeprefix(prefix): arguments.pop(name) for name in names}
+
+
+def _after_warmup(policy: str) -> Callable[..., Any]:
+    """A warm-up and then `policy`, whose arguments start with its name."""
 
     def factor(t: Time, *, base_lr: float, **arguments: Any) -> Any:
-        own = {
-            renamed.get(name, name.removeprefix(prefix)): arguments.pop(name)
-            for name in list(arguments)
-            if name.startswith(prefix)
-        }
+        own = _taken(arguments, f"{policy}_")
+        if "step_size" in own:
+            own["stepsize"] = own.pop("step_size")
         warmup = _factor("constantThenLinearWarmup", t, base_lr, arguments)
         end = sum(
             arguments.get(f"{part}_warmup_num_iter", _LONG) for part in ("constant", "linear")
@@ -185,11 +189,12 @@ def _composite(
     for at, length in enumerate(sub_policy_num_iters):
         _positive(sub_policy_num_iters=length)
         prefix = f"sub_policy_{at}_"
-        own = {n.removeprefix(prefix): v for n, v in arguments.items() if n.startswith(prefix)}
+        own = _taken(arguments, prefix)
         policy, scale = own.pop("policy", ""), own.pop("lr_scale", 1.0)
         policy = policy.decode() if isinstance(policy, bytes) else policy
         factor = scale * _factor(policy, t, own.pop("base_lr", base_lr), own)
         result, start = jnp.where(t > start, factor, result) if at else factor, start + length
+    _SIGNATURES["fixed"].bind_arguments(arguments, _POLICY_ARGUMENTS)  # refuses what is left
     return result
 
 
@@ -209,19 +214,19 @@ _POLICIES: dict[str, Callable[..., Any]] = {
     "constantWarmup": _constant_warmup,
     "pieceWarmup": _piece_warmup,
     "constantThenLinearWarmup": _constant_then_linear_warmup,
-    "compositeCyclical": _after_warmup("cyclical", "cyclical_", {"cyclical_step_size": "stepsize"}),
-    "compositeCosine": _after_warmup("cosine", "cosine_", {}),
+    "compositeCyclical": _after_warmup("cyclical"),
+    "compositeCosine": _after_warmup("cosine"),
     "composite": _composite,
 }
 _SIGNATURES = {name: Signature(policy) for name, policy in _POLICIES.items()}
 # Scripts often pass another policy's arguments, which cannot change the result.
-_ANY_POLICYS = {name for signature in _SIGNATURES.values() for name in signature.keywords}
+_POLICY_ARGUMENTS = {name for signature in _SIGNATURES.values() for name in signature.keywords}
 
 
 def _factor(policy: str, t: Time, base_lr: float, arguments: Mapping[str, Any]) -> jax.Array:
     fix = nearest(policy, _POLICIES) or f"choose one of {', '.join(_POLICIES)}"
     expect(policy in _POLICIES, f"there is no policy '{policy}'", fix=fix)
-    bound = _SIGNATURES[policy].bind_arguments({**arguments, "base_lr": base_lr}, _ANY_POLICYS)
+    bound = _SIGNATURES[policy].bind_arguments({**arguments, "base_lr": base_lr}, _POLICY_ARGUMENTS)
     return jnp.asarray(_POLICIES[policy](t, **bound), t.dtype)
 
 
