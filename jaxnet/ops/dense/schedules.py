@@ -226,7 +226,9 @@ _POLICY_ARGUMENTS = {name for signature in _SIGNATURES.values() for name in sign
 def _factor(policy: str, t: Time, base_lr: float, arguments: Mapping[str, Any]) -> jax.Array:
     fix = nearest(policy, _POLICIES) or f"choose one of {', '.join(_POLICIES)}"
     expect(policy in _POLICIES, f"there is no policy '{policy}'", fix=fix)
-    bound = _SIGNATURES[policy].bind_arguments({**arguments, "base_lr": base_lr}, _POLICY_ARGUMENTS)
+    signature = _SIGNATURES[policy]
+    ignored = () if signature.takes_any_argument else _POLICY_ARGUMENTS
+    bound = signature.bind_arguments({**arguments, "base_lr": base_lr}, ignored)
     return jnp.asarray(_POLICIES[policy](t, **bound), t.dtype)
 
 
