@@ -22,7 +22,8 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jaxnet.schema.features import Encoder, fit_encoder, saving
+    from jaxnet.layers.ranking import storage
+    from jaxnet.schema.features import fit_encoder
     from jaxnet.schema.features.decisions import format_decisions, read_decisions
     from jaxnet.schema.files import open_source
 
@@ -34,8 +35,8 @@ def run(args: argparse.Namespace) -> None:
             raise DataError(what, fix="give --write another name") from None
     options = data_flags.feature_options(args)
     first = Path(args.data[0])
-    if any(Path(first, name).exists() for name in (saving.FEATURES, saving.VOCABULARIES)):
-        encoder = Encoder.load(first)
+    if storage.holds_model(first):
+        encoder = storage.load_encoder(first)
         title, notices = f"{first}: a model trained on {encoder.rows:,} rows", encoder.notices
     else:
         source = open_source(args.data, data_flags.read_options(args))

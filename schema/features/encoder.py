@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -148,13 +147,13 @@ class Encoder:
         """A digest that two encoders share only if they encode alike."""
         return saving.fingerprint(self)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes features.json and vocabularies.arrow into an existing folder."""
-        saving.save(self, folder)
+    def files(self) -> dict[str, bytes]:
+        """The content of features.json and vocabularies.arrow."""
+        return saving.to_files(self)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> Encoder:
-        return cls(**saving.load(folder))
+    def from_files(cls, files: Mapping[str, bytes]) -> Encoder:
+        return cls(**saving.from_files(files))
 
 
 def _joined(pieces: Sequence[Any]) -> Any:
