@@ -114,7 +114,8 @@ def gather_ranges_to_dense(
 
 
 def _capacity_for_chosen(lengths: np.ndarray, indices: np.ndarray) -> int:
-    return capacity_for(int(lengths[indices[(indices >= 0) & (indices < len(lengths))]].sum()))
+    sizes, at = np.asarray(lengths), np.asarray(indices)
+    return capacity_for(int(sizes[at[(at >= 0) & (at < len(sizes))]].sum()))
 
 
 @operator(

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnet.ops.checks import expect, expect_floats, expect_integers, expect_rank, require
+from jaxnet.ops.dense.fillers import filled_shape, filler
 from jaxnet.ops.dtypes import dtype_of_code
 from jaxnet.ops.padding import Padded, Rows, buffer_of, counted, live, rowwise, with_rows_of
 from jaxnet.ops.ragged.id_sets import last_positions
@@ -97,7 +98,7 @@ def _distinct_by_redraw(
     return jax.lax.while_loop(lambda state: jnp.any(state[2]), redraw, start)[1]
 
 
-@operator("UniqueUniformFill", wrt=(), static=("like",))
+@filler("UniqueUniformFill")
 def unique_uniform_fill(
     like: np.ndarray | None = None,
     avoid: jax.Array | None = None,
@@ -114,8 +115,7 @@ def unique_uniform_fill(
 
     Their shape is `shape`, or that of `like` (its values, with `input_as_shape`) and `extra_shape`.
     """
-    if like is not None:
-        shape = (*(np.ravel(like).tolist() if input_as_shape else like.shape), *extra_shape)
+    shape = filled_shape(like, shape, extra_shape, input_as_shape)
     size, span, kind = math.prod(shape), max - min + 1, dtype_of_code(dtype)
     expect(jnp.issubdtype(kind, jnp.integer), "dtype must be a type of integers", got=str(kind))
     expect(np.iinfo(kind).min < min <= max <= np.iinfo(kind).max, f"min and max must fit in {kind}")

@@ -116,9 +116,9 @@ def rowwise_8bit_quantized_to_float(data: jax.Array, scale_bias: jax.Array) -> j
 @operator("GivenTensorByteStringToUInt8Fill", wrt=(), ignore=("dtype",))
 def given_tensor_byte_string_to_uint8_fill(
     *, values: tuple[bytes, ...], shape: tuple[int, ...] = ()
-) -> jax.Array:
+) -> np.ndarray:
     """The bytes of one string as uint8 of the given shape: how saved nets hold quantized tables."""
     sizes = [len(text) for text in values]
     got = f"strings of {sizes} bytes, for shape {shape}"
     expect(sizes == [math.prod(shape)], "values must be one string that fills the shape", got=got)
-    return jnp.asarray(np.frombuffer(values[0], np.uint8).reshape(shape))
+    return np.frombuffer(values[0], np.uint8).reshape(shape)

@@ -1,0 +1,131 @@
+"""Inputs for each dense operator that declares how it treats padding.
+
+Many mix rows (`axis=0`). An operator may refuse padding there, but must not be wrong.
+"""
+
+import numpy as np
+
+from tests.ops.padding.cases import batch, cases, fixed, given
+
+X, COLUMN, CUBE, IMAGE = batch(4), batch(), batch(2, 3), batch(2, 4, 4)
+INTS, FLAGS, LABELS, CHANNELS = batch(4).ids(9), batch(4).flags(), batch().ids(4), fixed(2)
+WINDOWS = {"1D": batch(2, 4), "2D": IMAGE, "3D": batch(2, 3, 3, 3)}
+
+UNARY = """Abs Acos Asin Atan Cbrt Ceil Cos Cosh Cube Erf Exp Floor Log Log1p Negative Reciprocal
+    Rsqrt Sign Sin Sinh Sqr Sqrt Tan IsNaN ReplaceNaN Scale Clip Logit Relu Sigmoid Tanh Softplus
+    Softsign Swish Mish ReluN LeakyRelu ThresholdedRelu Elu Selu Gelu HardSigmoid Glu Dropout Copy
+    Alias EnsureCPUOutput CopyFromCPUInput CopyCPUToGPU CopyGPUToCPU EnsureDense StopGradient
+    NegateGradient FloatToHalf EnforceFinite NanCheck MakeTwoClass StumpFunc ScaleBlobs"""
+ON_AN_AXIS = "Softmax LogSoftmax Normalize NormalizeL1 ArgMax ArgMin Flatten"
+REDUCERS = "ReduceSum ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2"
+FRONT_AND_BACK = " ".join(
+    f"Reduce{a}{b}" for a in ("Front", "Back") for b in ("Sum", "Mean", "Max")
+)
+BROADCASTING = "Add Sub Mul Div EQ NE LT LE GT GE Pow"
+
+CASES = [
+    *cases(UNARY, X),
+    *cases("Not", FLAGS),
+    *cases("Mod", INTS, divisor=4),
+    *cases("IsMemberOf", INTS, value=[1, 2]),
+    *cases("ScaleGradient", X, scale=2.0),
+    *cases("Cast", X, to=13),
+    *cases("HalfToFloat", X.astype(np.float16)),
+    *cases("ReluGradient SigmoidGradient TanhGradient SeluGradient", X, X),
+    *cases(BROADCASTING, X, X),
+    *cases(BROADCASTING, X, fixed(4), broadcast=1),
+    *cases("Add Div", X, COLUMN, broadcast=1, axis=0),
+    *cases("Mul Div", fixed(1, 4), batch(1)),
+    *cases("Pow", X, exponent=-0.5),
+    *cases(
+        "Div BitwiseAnd BitwiseOr BitwiseXor SumInt", INTS, INTS.by(lambda _, s: np.full(s, 3, "i"))
+    ),
+    *cases("And Or Xor", FLAGS, FLAGS),
+    *cases("Sum Mean Max Min", X, X, X),
+    *cases("WeightedSum", X, fixed(1), X, fixed(1), grad_on_w=True),
+    *cases("Where", FLAGS, X, X),
+    *cases("Where", batch().flags(), X, X, broadcast_on_rows=True),
+    *cases("Conditional", batch().flags(), X, X),
+    *cases("RowMul SquareRootDivide", X, COLUMN),
+    *cases("ClipTensorByScaling", X, fixed(1), threshold=0.1),
+    # Reductions
+    *cases(ON_AN_AXIS, X, axis=1),
+    *cases(ON_AN_AXIS, X, axis=0),
+    *cases(REDUCERS, X),
+    *cases(REDUCERS, X, axes=[0], keepdims=False),
+    *cases(REDUCERS, X, axes=[1]),
+    *cases(f"{FRONT_AND_BACK} ReduceTailSum RowwiseMax ColwiseMax", CUBE),
+    *cases(FRONT_AND_BACK, X, num_reduce_dim=2),
+    *cases("ReduceBackSum ReduceBackMean", X, batch().ids(4)),
+    *cases("SumElements SumSqrElements LpNorm", X, average=True),
+    *cases("SumElementsInt", INTS),
+    *cases("AveragedLoss Perplexity Summarize", COLUMN),
+    *cases("Moments", X, outputs=2, axes=[0]),
+    *cases("AccumulateHistogram", X, outputs=2, num_buckets=3),
+    *cases("TopK", X, outputs=2, k=2),
+    *cases("TopK", COLUMN, outputs=2, k=2),
+    # Losses, distances and metrics
+    *cases("LabelCrossEntropy Accuracy", X, LABELS),
+    *cases("MultiClassAccuracy", X, LABELS, outputs=2),
+    *cases("SoftmaxWithLoss", X, LABELS, outputs=2),
+    *cases("SoftmaxWithLoss", X, LABELS, COLUMN, outputs=2),
+    *cases("SoftmaxWithLoss", X, X, outputs=2, label_prob=True),
+    *cases("CrossEntropy SigmoidCrossEntropyWithLogits", X, X),
+    *cases("WeightedSigmoidCrossEntropyWithLogits", X, X, X),
+    *cases("BernoulliJSD", COLUMN, COLUMN),
+    *cases(
+        "CosineEmbeddingCriterion",
+        COLUMN,
+        batch().by(lambda d, s: d.rng.choice(np.int32([-1, 1]), s)),
+    ),
+    *cases("DotProduct SquaredL2Distance L1Distance CosineSimilarity", X, X),
+    *cases("DotProductWithPadding", X, batch(2)),
+    *cases("SinusoidPositionEncoding", INTS, embedding_size=4),
+    # Products
+    *cases("FC", X, fixed(3, 4), fixed(3)),
+    *cases("FCTransposed", X, fixed(4, 3), fixed(3)),
+    *cases("MatMul", X, fixed(4, 3)),
+    *cases("MatMul", X, X, trans_a=True),
+    *cases("BatchMatMul", CUBE, CUBE, trans_b=True),
+    *cases("BatchMatMul", CUBE, fixed(3, 2), broadcast=True),
+    *cases("ElementwiseLinear", X, fixed(4), fixed(4)),
+    # Shapes
+    *cases("Shape Size IsEmpty HasElements FlattenToVec MergeDim Transpose", CUBE),
+    *cases("Transpose", CUBE, axes=[0, 2, 1]),
+    *cases("Reshape", CUBE, outputs=2, shape=[-1, 3]),
+    *cases("Reshape", CUBE, outputs=2, shape=[0, 6]),
+    *cases("ExpandDims", X, dims=[1]),
+    *cases("ExpandDims", X, dims=[0]),
+    *cases("Squeeze", batch(1), dims=[1]),
+    *cases("Concat DepthConcat", X, batch(2), outputs=2, axis=1),
+    *cases("Concat", X, fixed(2, 4), X, outputs=2, axis=0),
+    *cases("Concat", X, X, outputs=2, axis=1, add_axis=True),
+    *cases("Split DepthSplit", X, outputs=2, axis=1),
+    *cases("Slice", X, starts=[0, 1], ends=[-1, 3]),
+    *cases("Slice", X, starts=[1, 0], ends=[-2, -1]),
+    *cases("Slice", X, starts=[-3, 0], ends=[-1, -1]),
+    *cases("Tile", X, tiles=2, axis=1),
+    *cases("Tile", X, tiles=2, axis=0),
+    *cases("ConstantFill RangeFill UniformFill UniformIntFill GaussianFill", X),
+    # Images and normalization
+    *cases("NCHW2NHWC NHWC2NCHW", IMAGE),
+    *cases("PRelu", IMAGE, CHANNELS),
+    *cases("ChannelStats BatchMoments", IMAGE, outputs=2),
+    *cases("AffineChannel", IMAGE, CHANNELS, CHANNELS, is_learnable=True),
+    *cases("SpatialBN", IMAGE, *[CHANNELS] * 4, outputs=5, is_test=False),
+    *cases("SpatialBN", IMAGE, *[CHANNELS] * 4, is_test=True),
+    *cases("LayerNorm", X, fixed(4), fixed(4), outputs=3, elementwise_affine=True),
+    *cases("RMSNorm", X, fixed(4), fixed(4), outputs=2),
+    *cases("GroupNorm", IMAGE, CHANNELS, CHANNELS, outputs=3, group=2),
+    *cases("InstanceNorm", IMAGE, CHANNELS, CHANNELS),
+    *cases("LRN", IMAGE, size=1, alpha=0.1, beta=0.5),
+    *cases("Conv Conv2D ConvTranspose", IMAGE, fixed(2, 2, 2, 2), CHANNELS, kernel=2),
+    *cases("Conv1D", WINDOWS["1D"], fixed(2, 2, 2), kernels=[2]),
+    *cases("Conv3D", WINDOWS["3D"], fixed(2, 2, 2, 2, 2), kernels=[2, 2, 2]),
+    *cases("MaxPool AveragePool LpPool", IMAGE, kernel=2),
+    *cases("PadImage", IMAGE, pad=1),
+    *cases("ResizeNearest UpsampleBilinear", IMAGE, given([2, 2], np.float32)),
+    *cases("ChannelShuffle", IMAGE, group=2),
+]
+for rank, image in WINDOWS.items():
+    CASES += cases(f"MaxPool{rank} AveragePool{rank}", image, kernels=[2] * int(rank[0]))
