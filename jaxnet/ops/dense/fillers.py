@@ -124,7 +124,8 @@ def diagonal_fill(
     return jnp.zeros(math.prod(sizes), constant.dtype).at[::step].set(constant).reshape(sizes)
 
 
-def _given(name: str, python_name: str, default_type: str) -> Callable[..., jax.Array]:
+def _given(name: str, python_name: str, default_type: str) -> Callable[..., np.ndarray]:
+    # The result is NumPy's, so a net needs no program for it.
     def fill(
         like: jax.Array | None = None,
         *,
@@ -133,14 +134,14 @@ def _given(name: str, python_name: str, default_type: str) -> Callable[..., jax.
         shape: Sizes = (),
         extra_shape: Sequence[int] = (),
         input_as_shape: bool = False,
-    ) -> jax.Array:
+    ) -> np.ndarray:
         sizes = filled_shape(like, shape, extra_shape, input_as_shape)
         array = np.asarray(values)
         expect(array.dtype.kind in "bfiu", "'values' must be numbers", got=f"{values!r:.80}")
         got = f"{array.size} values for shape {sizes}"
         expect(array.size == math.prod(sizes), "'values' must fill the shape", got=got)
         chosen = dtype_named(dtype if name == "GivenTensorFill" else default_type)
-        return jnp.asarray(_converted(array, chosen).reshape(sizes))
+        return _converted(array, chosen).reshape(sizes)
 
     doc = f"The numbers `values` as a tensor of type {default_type}."
     doc += " `dtype` can name another." if name == "GivenTensorFill" else ""

@@ -127,22 +127,20 @@ def _cyclical(
 def _cosine(
     t: Time,
     *,
-    base_lr: float,
-    min_lr: float = 0.01,
-    max_lr: float = 0.05,
+    min_lr: float = 0.1,
+    max_lr: float = 0.5,
     period: int = 50,
     t_mult: float = 1,
     lr_shrink: float = 0.99,
 ) -> Any:
     _positive(period=period, t_mult=t_mult)
-    expect(base_lr != 0, "'base_lr' must not be 0")
     if t_mult == 1:
         cycle, progress = t // period, t % period / period
     else:  # each cycle is t_mult times as long as the last
         cycle = jnp.floor(jnp.log1p(t / period * (t_mult - 1)) / np.log(t_mult))
         progress = (t / period - (t_mult**cycle - 1) / (t_mult - 1)) / t_mult**cycle
     rate = min_lr + (max_lr - min_lr) * (1 + jnp.cos(np.pi * progress)) / 2
-    return lr_shrink**cycle * rate / abs(base_lr)
+    return lr_shrink**cycle * rate
 
 
 def _constant_then_linear_warmup(

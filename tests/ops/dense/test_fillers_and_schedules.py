@@ -66,7 +66,7 @@ WARMUP = {
         ("hill", {"num_iter": 2, "gamma": 1.0, "power": 1.0, "end_multiplier": 0.3},
          [0, 0.5, 1, 0.5, 1 / 3, 0.3]),
         ("cyclical", {"stepsize": 2, "max_lr": 6.0, "decay": 0.5}, [1, 2, 3, 2, 1, 1.5]),
-        ("cosine", {"period": 2, "min_lr": 0.0, "max_lr": 2.0, "lr_shrink": 0.5},
+        ("cosine", {"period": 2, "min_lr": 0.0, "max_lr": 1.0, "lr_shrink": 0.5},
          [1, 0.5, 0.5, 0.25, 0.25, 0.125]),
         ("compositeCyclical", {**WARMUP, "cyclical_step_size": 1, "cyclical_max_lr": 4.0},
          [0.5, 0.5, 0.75, 1, 2, 1]),
