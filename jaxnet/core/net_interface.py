@@ -46,7 +46,7 @@ class NetInterface:
         self._output_record: Any = None
         self._attr_dict: defaultdict[str, list[Any]] = defaultdict(list)
         self._reserved: set[str] = set()
-        self._serials = itertools.count()
+        self._serial = 0
         self._index: tuple[set[str], set[str]] | None = None
 
     @staticmethod
@@ -107,11 +107,15 @@ class NetInterface:
             raise KeyError(f"net '{self}' does not define blob '{text_of(blob_name)}'")
         return BlobReference(blob_name, self)
 
+    def _next_serial(self) -> int:
+        self._serial += 1
+        return self._serial - 1
+
     def NextBlob(self, prefix: object = "unnamed") -> BlobReference:
         """Reserves a name that this net has not used: `prefix`, or `prefix_auto_<n>`."""
         name = wanted = text_of(prefix)
         while name in self._reserved or self.BlobIsDefined(name):
-            name = f"{wanted}_auto_{next(self._serials)}"
+            name = f"{wanted}_auto_{self._next_serial()}"
         self._reserved.add(name)
         return BlobReference(name)
 
@@ -125,7 +129,7 @@ class NetInterface:
             marks = itertools.chain([""], (f"_{n}" for n in itertools.count(2)))
             names = (f"{self}/{prefix}{mark}{tail}" for mark in marks)
         else:
-            names = (f"{self}_blob_{n}" for n in self._serials)
+            names = (f"{self}_blob_{n}" for n in iter(self._next_serial, None))
         return next(name for name in names if not self.BlobIsDefined(ScopedName(name)))
 
     @property

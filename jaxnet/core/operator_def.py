@@ -55,7 +55,7 @@ def MakeArgument(key: str, value: Any) -> caffe2_pb2.Argument:
             target.extend(array.tolist())
             return argument
         value = array.tolist()
-    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+    if isinstance(value, str | bytes | dict) or not isinstance(value, Iterable):
         field, item = _field_and_value(key, value)
         if isinstance(item, Message):
             getattr(argument, field).CopyFrom(item)
