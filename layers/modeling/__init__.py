@@ -1,0 +1,1 @@
+"""How parameters are described, initialized and shared, and modifiers that watch a net."""
