@@ -25,6 +25,10 @@ def _alike(caffe2_package: str, our_package: str, names: str) -> dict[str, tuple
     return {f"{caffe2_package}.{name}": (f"{our_package}.{name}",) for name in names.split()}
 
 
+def _gathered(caffe2_package: str, our_module: str, names: str) -> dict[str, tuple[str, ...]]:
+    return {f"{caffe2_package}.{name}": (our_module,) for name in names.split()}
+
+
 # Each of Caffe2's modules, and the modules of ours that hold its names; the first one wins.
 MODULES: dict[str, tuple[str, ...]] = {
     "caffe2": (),
@@ -56,8 +60,49 @@ MODULES: dict[str, tuple[str, ...]] = {
         "caffe2.python",
         "jaxnet.layers",
         """brew cnn layer_model_helper layer_model_instantiator layer_test_util model_helper
-        normalizer normalizer_context optimizer optimizer_context regularizer
-        regularizer_context""",
+        normalizer optimizer regularizer""",
+    ),
+    **_gathered(
+        "caffe2.python",
+        "jaxnet.layers.contexts",
+        "normalizer_context optimizer_context regularizer_context",
+    ),
+    "caffe2.python.layers": ("jaxnet.layers.library",),
+    "caffe2.python.layers.layers": tuple(
+        f"jaxnet.layers.{name}" for name in ("model_layer", "parameters", "records", "tags")
+    ),
+    "caffe2.python.layers.tags": ("jaxnet.layers.tags",),
+    **_gathered(
+        "caffe2.python.layers",
+        "jaxnet.layers.library",
+        """adaptive_weight add_bias arc_cosine_feature_map batch_huber_loss batch_lr_loss
+        batch_mse_loss batch_normalization batch_sigmoid_cross_entropy_loss batch_softmax_loss
+        blob_weighted_sum bpr_loss bucket_weighted build_index concat constant_weight conv dropout
+        fc fc_with_bootstrap fc_without_bias feature_sparse_to_dense functional gather_record
+        homotopy_weight label_smooth last_n_window_collector layer_normalization margin_rank_loss
+        merge_id_lists pairwise_similarity position_weighted random_fourier_features
+        reservoir_sampling sampling_train sampling_trainable_mixin select_record_by_context
+        semi_random_features sparse_dropout_with_replacement sparse_feature_hash
+        sparse_itemwise_dropout_with_replacement sparse_lookup split uniform_sampling""",
+    ),
+    "caffe2.python.modeling": (),
+    **_alike(
+        "caffe2.python.modeling",
+        "jaxnet.layers.modeling",
+        "gradient_clipping initializers parameter_info parameter_sharing",
+    ),
+    **_gathered(
+        "caffe2.python.modeling",
+        "jaxnet.layers.modeling.net_modifier",
+        """compute_histogram_for_blobs compute_norm_for_blobs compute_statistics_for_blobs
+        get_entry_from_blobs net_modifier""",
+    ),
+    "caffe2.python.helpers": (),
+    **_gathered(
+        "caffe2.python.helpers",
+        "jaxnet.layers.brew",
+        """algebra arg_scope array_helpers control_ops conv db_input dropout elementwise_linear fc
+        nonlinearity normalization pooling train""",
     ),
     "caffe2.python.onnx": (),
     **_alike("caffe2.python.onnx", "jaxnet.onnx", "backend frontend"),

@@ -1,6 +1,7 @@
 """Models as lists of layers, and the optimizers and regularizers that train them."""
 
 from jaxnet.layers import (
+    brew,
     layer_model_helper,
     layer_model_instantiator,
     library,
@@ -26,6 +27,7 @@ __all__ = [
     "ModelLayer",
     "ParameterSharing",
     "Tags",
+    "brew",
     "layer_model_helper",
     "layer_model_instantiator",
     "library",

@@ -40,11 +40,14 @@ class ModelFunctions(NetFunctions):
             inputs=[str(blob) for blob in self._record.field_blobs()],
             outputs=_named(predict_net.output_record()),
             train_outputs=train_outputs,
+            lists=_list_values(self._record),
             gradients=gradients,
             dense_optimizer=dense_optimizer,
         )
 
-    def batch(self, data: Any, rows: int | None = None, train: bool | None = None) -> Batch:
+    def batch(
+        self, data: Any, rows: int | None = None, train: bool | None = None, check_ids: bool = True
+    ) -> Batch:
         """Checks rows of data on the host, and packs them for `apply` and `train_step`.
 
         Args:
@@ -53,6 +56,7 @@ class ModelFunctions(NetFunctions):
                 `(lengths, values)`. Other columns than the model's are ignored.
             rows: Pads the batch to this many rows, so that a short one needs no new compilation.
             train: Whether `train_step` can take the batch. By default it can if there are labels.
+            check_ids: False leaves the range check of int32 ids to the compiled step.
         """
         feeds = feeds_of(self._record, data)
         if not feeds:
@@ -62,7 +66,7 @@ class ModelFunctions(NetFunctions):
             )
         if train is None:
             train = self._trains and (not self._labels or not self._labels.isdisjoint(feeds))
-        return super().batch(feeds, rows, train)
+        return super().batch(feeds, rows, train, check_ids)
 
 
 class FunctionalModel:
@@ -108,6 +112,14 @@ class FunctionalModel:
         if not made or made[1] != settings or list(map(id, made[0])) != list(map(id, parts)):
             made = self._made = (parts, settings, self.functions())
         return made[2]
+
+
+def _list_values(field: Any) -> list[str]:
+    """The blobs that have a row for each item of a list, not for each example."""
+    if isinstance(field, schema.List):
+        return [str(blob) for blob in field["values"].field_blobs()]
+    children = field if isinstance(field, schema.Struct) else ()
+    return [blob for child in children for blob in _list_values(child)]
 
 
 def _named(record: schema.Field) -> dict[str, str]:

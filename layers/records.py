@@ -39,7 +39,7 @@ def describe(record: Any) -> str:
         name = "unknown" if kind.base.kind == "V" else kind.base.name
         return name + (str(list(kind.shape)) if kind.shape else "")
     if isinstance(record, schema.List):
-        return f"list of {describe(record["values"])}"
+        return f"list of {describe(record['values'])}"
     if isinstance(record, schema.Struct):
         fields = [f"{name}: {describe(child)}" for name, child in record.get_children()]
         return "{" + ", ".join(fields) + "}"

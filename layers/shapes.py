@@ -78,12 +78,9 @@ class ShapeTracker:
         known = {name: declared[name] for name in inputs if name in declared}
         written = {name for op in proto.op for name in op.output}
         certain = all(name in self._certain for name in inputs)
-        try:
-            found = engine.infer([proto], known, strict=certain)
-        except JaxnetError as error:
-            if not any(_fits(proto, known, rows) for rows in _fixed_batch_sizes(proto)):
-                raise _misfit(layer, error) from None
-            found, certain = {}, False
+        found = engine.infer([proto], known)
+        if certain and not written <= found.keys():
+            _explain_gap(layer, proto, known, found)
         return Trace({name: found[name] for name in written if name in found}, written, certain)
 
 
@@ -106,9 +103,21 @@ def _declared(record: Any) -> Shapes:
     }
 
 
+def _explain_gap(layer: ModelLayer, net_def: Any, known: Shapes, found: Shapes) -> None:
+    """Raises if a shape is missing because of a misfit, and not because it depends on values."""
+    lacking = (at for at, op in enumerate(net_def.op) if not set(op.output) <= found.keys())
+    start = type(net_def)(op=net_def.op[: next(lacking) + 1])
+    try:
+        engine.infer([start], known, strict=True)
+    except JaxnetError as error:
+        if not any(_fits(start, known, rows) for rows in _fixed_batch_sizes(start)):
+            raise _misfit(layer, error) from None
+
+
 def _fixed_batch_sizes(net_def: Any) -> Iterable[int]:
     """A layer may have the batch size written into a shape, as a Reshape to [32, -1] has."""
-    shapes = [arg.ints for op in net_def.op for arg in op.arg if arg.name == "shape"]
+    ops = [op for op in net_def.op if op.input or op.type == "ConstantFill"]
+    shapes = [arg.ints for op in ops for arg in op.arg if arg.name == "shape"]
     return {shape[0] for shape in shapes if shape and shape[0] > 1}
 
 
