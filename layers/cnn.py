@@ -31,7 +31,10 @@ class CNNModelHelper(ModelHelper):
         if order not in ("NCHW", "NHWC"):
             raise BuildError("The order of a model must be NCHW or NHWC.", got=repr(order))
         self.order, self.use_cudnn = order, use_cudnn
-        self.cudnn_exhaustive_search, self.ws_nbytes_limit = cudnn_exhaustive_search, ws_nbytes_limit
+        self.cudnn_exhaustive_search, self.ws_nbytes_limit = (
+            cudnn_exhaustive_search,
+            ws_nbytes_limit,
+        )
         scope = {"order": order, "use_cudnn": use_cudnn}
         super().__init__(name or "CNN", init_params, True, skip_sparse_optim, param_model, scope)
 

@@ -99,7 +99,9 @@ def shrink_output_schema(net: core.Net, out_schema: Any) -> Any:
     for name, field in out_schema.get_children():
         part = shrink_output_schema(net, field)
         emptied = field.all_scalars() and not part.all_scalars()
-        if not emptied and all(s.has_blobs() and net.BlobIsDefined(s()) for s in part.all_scalars()):
+        if not emptied and all(
+            s.has_blobs() and net.BlobIsDefined(s()) for s in part.all_scalars()
+        ):
             kept.append((name, part))
     return schema.Struct(*kept)
 

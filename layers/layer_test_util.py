@@ -40,7 +40,9 @@ class LayersTestCase(TestCase):
         workspace.ResetWorkspace()
         self.reset_model()
 
-    def reset_model(self, input_feature_schema: Any = None, trainer_extra_schema: Any = None) -> None:
+    def reset_model(
+        self, input_feature_schema: Any = None, trainer_extra_schema: Any = None
+    ) -> None:
         if input_feature_schema is None:
             floats = schema.Scalar((np.float32, (32,)))
             input_feature_schema = schema.Struct(("float_features", floats))

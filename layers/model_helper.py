@@ -201,7 +201,9 @@ class ModelHelper:
     def ConstructInitTrainNetfromNet(self, net: core.Net) -> None:
         self.param_init_net, self.net = core.Net(self.name + "_init"), core.Net(self.name)
         for part, marked in ((self.param_init_net, True), (self.net, False)):
-            part.extend_ops([op for op in net.Proto().op if (_INIT_MARK in op.debug_info) == marked])
+            part.extend_ops(
+                [op for op in net.Proto().op if (_INIT_MARK in op.debug_info) == marked]
+            )
             part.AddExternalInput(*unmet_inputs(part.Proto().op))
             if net.Proto().HasField("type"):
                 part.Proto().type = net.Proto().type

@@ -22,11 +22,15 @@ def _param(model: Any, name: Blob, shape: Sequence[int], initializer: Any, tag: 
 
 
 def _weight(model: Any, out: Blob, shape: Sequence[int], kind: Any, fill: Any) -> Any:
-    return _param(model, out + "_w", shape, update_initializer(kind, fill, ("XavierFill", {})), WEIGHT)
+    return _param(
+        model, out + "_w", shape, update_initializer(kind, fill, ("XavierFill", {})), WEIGHT
+    )
 
 
 def _bias(model: Any, out: Blob, size: int, kind: Any, fill: Any) -> Any:
-    return _param(model, out + "_b", [size], update_initializer(kind, fill, ("ConstantFill", {})), BIAS)
+    return _param(
+        model, out + "_b", [size], update_initializer(kind, fill, ("ConstantFill", {})), BIAS
+    )
 
 
 def _constant(value: float) -> Initializer:
@@ -60,7 +64,9 @@ def _window(kernel: int | Sequence[int]) -> tuple[list[int], dict[str, Any]]:
     if not isinstance(kernel, Sequence):
         return [kernel] * 2, {"kernel": kernel}
     sizes = list(kernel)
-    return sizes, dict(zip(("kernel_h", "kernel_w"), sizes)) if len(sizes) == 2 else {"kernels": sizes}
+    return sizes, dict(zip(("kernel_h", "kernel_w"), sizes)) if len(sizes) == 2 else {
+        "kernels": sizes
+    }
 
 
 def _filters(count: int, channels: int, window: list[int], order: str) -> list[int]:
@@ -235,7 +241,9 @@ def spatial_gn(
     out = blob_out or model.net.NextName()
     fills = ScaleInitializer or _constant(init_scale), BiasInitializer or _constant(init_bias)
     operands = [blob_in, *_affine(model, out, dim_in, *fills)]
-    return model.net.GroupNorm(operands, [out, out + "_mean", out + "_std"], order=order, **kwargs)[0]
+    return model.net.GroupNorm(operands, [out, out + "_mean", out + "_std"], order=order, **kwargs)[
+        0
+    ]
 
 
 @helper

@@ -16,7 +16,7 @@ __all__ = ["BlobWeightedSum", "Concat", "PairwiseSimilarity", "Split"]
 
 
 class Concat(ModelLayer):
-    """Joins the fields of a struct along `axis` (0 is the batch), or with `add_axis` stacks them."""
+    """Joins a struct's fields along `axis` (0 is the batch), or with `add_axis` stacks them."""
 
     def __init__(
         self,

@@ -114,7 +114,9 @@ class FCWithoutBias(SamplingTrainableMixin, ModelLayer):
         (width,) = inputs.floats(self, input_record, rank=1)
         outputs = inputs.size(self, "output_dims", output_dims)
         fill = inputs.uniform(math.sqrt(uniform_weight_init_scale_numerator / width))
-        self.w = self.create_param("w", [outputs, width], or_default(weight_init, fill), weight_optim)
+        self.w = self.create_param(
+            "w", [outputs, width], or_default(weight_init, fill), weight_optim
+        )
         self.param_blobs = [self.w]
         self.output_schema = self.new_output([outputs])
 

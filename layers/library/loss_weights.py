@@ -24,7 +24,9 @@ def step_counter(layer: ModelLayer) -> list[core.BlobReference]:
 
 
 class _Mixture(ModelLayer):
-    def __init__(self, model: Any, name: str, input_record: Any, output: str, **kwargs: Any) -> None:
+    def __init__(
+        self, model: Any, name: str, input_record: Any, output: str, **kwargs: Any
+    ) -> None:
         super().__init__(model, name, input_record, **kwargs)
         self.terms = [field() for field in inputs.columns(self)]
         self.output_schema = self.new_output(name=output)

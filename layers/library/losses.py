@@ -185,7 +185,9 @@ class BatchLRLoss(_ExampleLoss):
         return net.StumpFunc(label, "smoothed_label", threshold=0.5, **targets)
 
     def _example_losses(self, net: core.Net, scores: Any, labels: Any) -> Any:
-        losses = net.SigmoidCrossEntropyWithLogits([scores, labels], "cross_entropy", **self.variant)
+        losses = net.SigmoidCrossEntropyWithLogits(
+            [scores, labels], "cross_entropy", **self.variant
+        )
         if self.focal_gamma:
             losses = net.Mul([losses, self._focal_factor(net, labels)], "focal_losses")
         if self.task_gamma != 1:

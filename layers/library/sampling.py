@@ -134,7 +134,9 @@ class FCWithBootstrap(ModelLayer):
         self.heads, fields = [], []
         for at in range(inputs.size(self, "num_bootstrap", num_bootstrap)):
             head = f"bootstrap_iteration_{at}/"
-            w = self.create_param(head + "w", [count, width], w_fill, weight_optim, None, weight_reg)
+            w = self.create_param(
+                head + "w", [count, width], w_fill, weight_optim, None, weight_reg
+            )
             b = self.create_param(head + "b", [count], b_fill, bias_optim, None, bias_reg)
             rows = self.new_output((), head + "indices", np.int32)
             results = self.new_output([count], head + "preds")

@@ -61,7 +61,9 @@ class SelectRecordByContext(ModelLayer):
     ) -> None:
         super().__init__(model, name, input_record, **kwargs)
         choices = list(input_record) if isinstance(input_record, schema.Struct) else []
-        alike = [schema.equal_schemas(c, choices[0], True, True, check_field_metas) for c in choices]
+        alike = [
+            schema.equal_schemas(c, choices[0], True, True, check_field_metas) for c in choices
+        ]
         if len(choices) < 2 or not all(alike):
             raise self.error("takes a struct of two or more records of one schema")
         self.use_copy, self.default = use_copy, default_output_record_field

@@ -69,7 +69,9 @@ class GradientClipping(NetModifier):
             else:
                 net.Clip(grad, grad, **{end: float(x) for end, x in self._range.items()})
 
-    def _clip_norm(self, net: core.Net, param: core.BlobReference, grad: core.BlobReference) -> None:
+    def _clip_norm(
+        self, net: core.Net, param: core.BlobReference, grad: core.BlobReference
+    ) -> None:
         norms = [self._norm(net, blob) for blob in ([grad, param] if self._relative else [grad])]
         if self._relative and self._report_ratio:
             net.Div(norms, param + "_norm_ratio")

@@ -102,7 +102,9 @@ class ComputeNormForBlobs(_Summary):
 
     def _summarize(self, net: core.Net, blob: core.BlobReference) -> core.BlobReference:
         part = blob if self._row is None else _row(net, blob, self._row)
-        norm = net.LpNorm(_as_float(net, part), part + self._suffix, p=self._p, average=self._average)
+        norm = net.LpNorm(
+            _as_float(net, part), part + self._suffix, p=self._p, average=self._average
+        )
         return net.StopGradient(norm, norm)
 
 

@@ -52,7 +52,9 @@ def get_param_device(
 def _clipping_ratio(model: Any, params: Sequence[ParameterInfo], limit: float) -> Any:
     net = model.net
     with core.NameScope("norm_clipped_grad_update"):
-        grads = [p.grad.values if isinstance(p.grad, core.GradientSlice) else p.grad for p in params]
+        grads = [
+            p.grad.values if isinstance(p.grad, core.GradientSlice) else p.grad for p in params
+        ]
         squares = [net.SumSqrElements(g, f"grad_{at}_squared_sum") for at, g in enumerate(grads)]
         norm = net.Pow(net.Sum(squares, "grad_squared_full_sum"), "global_norm", exponent=0.5)
         most = model.param_init_net.ConstantFill([], "clip_norm", shape=[], value=float(limit))
