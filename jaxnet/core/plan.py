@@ -29,8 +29,6 @@ class ExecutionStep:
         self._nets: dict[str, Net] = {}
         self._substeps: list[ExecutionStep] = []
         self._is_used = False
-        # Keys of the nets' attributes whose set-up this step already holds.
-        self.settled: set[str] = set()
         for net in [nets] if isinstance(nets, Net) else nets or []:
             self.AddNet(net)
         if num_iter is not None:
