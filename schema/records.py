@@ -9,12 +9,14 @@ import numpy as np
 
 from jaxnet import workspace
 from jaxnet.core import BlobReference, Net
+from jaxnet.core.scope import CurrentDeviceScope
 from jaxnet.errors import BuildError
 from jaxnet.schema import reprs
 from jaxnet.schema.builders import require_field
 from jaxnet.schema.field import UNTYPED, Field
 from jaxnet.schema.metadata import data_type_for_dtype
 from jaxnet.schema.values import as_column
+from jaxnet.workspace.instance import device_of
 
 F = TypeVar("F", bound=Field)
 
@@ -75,15 +77,16 @@ def FeedRecord(blob_record: Field, arrays: Field | Sequence[Any], ws: Any = None
     if isinstance(arrays, Field):
         arrays = _in_order(arrays, blob_record.field_names())
     blob_record._check_width(len(arrays))
-    columns = [
-        array if hasattr(array, "dtype") else as_column(array, scalar.dtype, scalar._label)
-        for scalar, array in zip(blob_record._scalars, arrays)
-    ]
-    for blob, column in zip(blobs, columns):
-        if ws is None:
-            workspace.FeedBlob(blob, column)
-        else:
-            ws.create_blob(str(blob)).feed(column)
+    if set(map(type, arrays)) != {np.ndarray}:
+        arrays = [
+            array if hasattr(array, "dtype") else as_column(array, scalar.dtype, scalar._label)
+            for scalar, array in zip(blob_record._scalars, arrays)
+        ]
+    feed = (workspace.C.Workspace.current if ws is None else ws).store.feed
+    option = CurrentDeviceScope()
+    device = option and device_of(option)
+    for blob, array in zip(blobs, arrays):
+        feed(blob._name, array, device)
 
 
 def _in_order(record: Field, names: list[str]) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -65,7 +65,9 @@ class _Printer:
         names = [str(blob) for blob in blobs]
         if self._c2_syntax:
             return ", ".join(map(repr, names))
-        prefix = os.path.commonprefix(names) if self._factor_prefixes and len(names) > 1 else ""
+        shared = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*names))
+        wanted = self._factor_prefixes and len(names) > 1
+        prefix = "".join(letters[0] for letters in shared) if wanted else ""
         rest = ", ".join(name.removeprefix(prefix) for name in names)
         return f"{prefix}[{rest}]" if prefix else rest
 

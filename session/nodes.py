@@ -1,4 +1,4 @@
-"""Names for the machines that tasks are meant for. A `LocalSession` runs them all in one process."""
+"""Names for the machines that tasks are meant for. A `LocalSession` runs all in one process."""
 
 from __future__ import annotations
 
