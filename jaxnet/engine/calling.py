@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxnet.engine.steps import Step
 from jaxnet.engine.values import is_concrete, to_host
-from jaxnet.ops.checks import expect, require_same_rows
+from jaxnet.ops.checks import expect, require_same_rows, waived
 from jaxnet.ops.padding import Padded, buffer_of, live, resized
 
 
@@ -79,7 +79,8 @@ def _call_row_wise(
         if isinstance(inputs[at], Padded):
             x = inputs[at]
             inputs[at] = resized(buffer_of(x), rows) if exact else _harmless(x, rows)
-    results = _as_list(step.definition.function(*inputs, **keywords))
+    with waived(count is not None and count == 0):  # then there is no first row to copy
+        results = _as_list(step.definition.function(*inputs, **keywords))
     rule = step.definition.padding
     if count is not None and rule is not None:
         for at in range(len(results)) if rule.outputs is None else rule.outputs:

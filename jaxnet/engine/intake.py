@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnet.engine.lookups import PackedIds
+from jaxnet.ops.bags import native
 from jaxnet.ops.bags.layout import Bags
 from jaxnet.ops.padding import Padded, capacity_for
 
@@ -44,7 +45,8 @@ def pack(ids: Sequence[Any], lengths: Sequence[Any], dtype: Any = None) -> Bags 
         if table.dtype.kind not in "iu" or not np.array_equal(table, table.astype(_INT32)):
             return None
         table = table.astype(_INT32)
-    return Bags.pack(ids, table, dtype or (_INT64 if (_INT64, 1) in kinds else _INT32))
+    bags = Bags.pack(ids, table, dtype or (_INT64 if (_INT64, 1) in kinds else _INT32))
+    return bags if native.available() and jax.default_backend() == "cpu" else bags.with_windows()
 
 
 def unpacked(bags: Bags, features: Sequence[tuple[str, str]], rows: Any = None) -> dict[str, Any]:

@@ -15,7 +15,15 @@ from jaxnet.engine.pullback import fitted
 from jaxnet.engine.steps import GradientStep, Step
 from jaxnet.engine.values import Lazy, is_concrete
 from jaxnet.ops.bags import batched
-from jaxnet.ops.bags.layout import Bags, Read, averaged, list_of_each_id
+from jaxnet.ops.bags.layout import (
+    ADAGRAD,
+    ROW_WISE_ADAGRAD,
+    SGD,
+    Bags,
+    Read,
+    averaged,
+    list_of_each_id,
+)
 from jaxnet.ops.bags.operators import check_lookup
 from jaxnet.ops.checks import ID_OUT_OF_RANGE, LENGTHS_DO_NOT_ADD_UP, Collector, require
 from jaxnet.ops.padding import (
@@ -31,9 +39,9 @@ from jaxnet.ops.padding import (
 PACKABLE = ("SparseLengthsSum", "SparseLengthsMean")
 POOLED = (*PACKABLE, "SparseLengthsWeightedSum")
 _RULES = {
-    "ScatterWeightedSum": batched.SGD,
-    "SparseAdagrad": batched.ADAGRAD,
-    "RowWiseSparseAdagrad": batched.ROW_WISE_ADAGRAD,
+    "ScatterWeightedSum": SGD,
+    "SparseAdagrad": ADAGRAD,
+    "RowWiseSparseAdagrad": ROW_WISE_ADAGRAD,
 }
 
 
@@ -172,7 +180,7 @@ class Lookups:
 
     def _pool_packed(self) -> None:
         lookups = list(self._packed.values())
-        tables, reads = [x.table for x in lookups], [x.read for x in lookups]
+        tables, reads = [x.table for x in lookups], tuple(x.read for x in lookups)
         pooled, first_bad = batched.pool(tables, lookups[0].bags, reads)
         self._checks.sites = tuple(step.site for step in self._packed)
         _check_packed(lookups, first_bad)
@@ -190,7 +198,7 @@ class Lookups:
         if lookup is None or isinstance(lookup.ids, PackedIds):
             return None
         check_lookup(lookup.table, lookup.ids, lookup.lengths, lookup.weights)
-        pooled, _ = batched.pool([lookup.table], lookup.bags, [lookup.read])
+        pooled, _ = batched.pool([lookup.table], lookup.bags, (lookup.read,))
         return [with_rows_of(lookup.lengths, pooled)]
 
     def table_gradient(self, step: GradientStep, inputs: Sequence[Any]) -> PooledGradient | None:
@@ -222,7 +230,7 @@ class Lookups:
         lookup = self._sources.get(gradient)
         if lookup is None or ids is not lookup.ids or not _is_table(table):
             return None
-        second_shape = {batched.SGD: (1,), batched.ADAGRAD: table.shape}.get(rule, table.shape[:1])
+        second_shape = {SGD: (1,), ADAGRAD: table.shape}.get(rule, table.shape[:1])
         if table.shape != lookup.table.shape or not all(
             isinstance(x, jax.Array | np.ndarray)
             and (x.shape or (1,), x.dtype) == (shape, "float32")
@@ -232,7 +240,7 @@ class Lookups:
         if not isinstance(ids, PackedIds):
             check_lookup(table, ids, lookup.lengths)
         named = step.definition.signature.by_name((), step.arguments)
-        decay = second if rule == batched.SGD else named["weight_decay"]
+        decay = second if rule == SGD else named["weight_decay"]
         scalars = [
             jnp.asarray(x, jnp.float32).reshape(1) for x in (rate, named.get("epsilon", 0), decay)
         ]
@@ -245,13 +253,13 @@ def apply_updates(
     """New (table, moments) for updates with one rule and one `Bags`, and distinct tables."""
     rule = updates[0].rule
     tables, moments = batched.update(
-        rule,
         [jnp.asarray(state[0]) for state in states],
-        [jnp.asarray(state[1]) for state in states] if rule != batched.SGD else [],
+        [jnp.asarray(state[1]) for state in states] if rule != SGD else [],
         updates[0].lookup.bags,
-        [update.lookup.read for update in updates],
         jnp.concatenate([update.gradient for update in updates], 1),
         jnp.stack([update.rates for update in updates]),
         ok,
+        reads=tuple(update.lookup.read for update in updates),
+        rule=rule,
     )
     return [[table, *moments[at : at + 1]] for at, table in enumerate(tables)]

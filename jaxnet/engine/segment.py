@@ -247,8 +247,16 @@ class Segment:
         if program is None:
             if self._starts_padding(inputs.traced, state):
                 return self._program_for(store, state, device)
-            program = self._compile(inputs, flat, structure, state.net)
+            try:
+                program = self._compile(inputs, flat, structure, state.net)
+            except NeedsHost as obstacle:
+                PROGRAMS.put(key, obstacle.step, 1)
+                raise
             PROGRAMS.put(key, program, program.weight)
+        elif isinstance(program, Step):  # which has refused inputs like these before
+            refusal = NeedsHost()
+            refusal.step = program
+            raise refusal
         return program, flat if device is None else devices.moved(flat, device)
 
     def _compile(self, inputs: _Inputs, flat: list[Any], structure: Any, net: str) -> Program:

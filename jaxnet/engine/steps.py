@@ -96,7 +96,8 @@ class Step:
 
     def updated_in_place(self) -> dict[int, int]:
         """The tables whose rows it changes in place: each one's place as output, and as input."""
-        state = self.definition.scatter.state if self.definition.scatter else ()
+        scatter = self.definition.scatter
+        state = scatter.state if scatter and self.blobs((scatter.indices,)) else ()
         places = {
             out: at for out, name in enumerate(state) for at in self.positions((name,)) if name
         }

@@ -152,6 +152,16 @@ def collecting(collector: Collector | None = None) -> Iterator[Collector]:
         _collector.reset(token)
 
 
+@contextlib.contextmanager
+def waived(where: Any) -> Iterator[None]:
+    """The conditions recorded inside do not count if `where`, which may be traced."""
+    verdicts = collector.verdicts if (collector := _collector.get()) else []
+    before = len(verdicts)
+    yield
+    if where is not False:
+        verdicts[before:] = [jnp.where(where, 0, verdict) for verdict in verdicts[before:]]
+
+
 def _as_fact(value: jax.Array) -> jax.Array:
     if jnp.issubdtype(value.dtype, jnp.floating):
         value = jax.lax.bitcast_convert_type(value.astype(jnp.float32), jnp.int32)

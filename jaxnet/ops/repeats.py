@@ -1,22 +1,73 @@
-"""Finds the ids that occur more than once in a batch."""
+"""Finds the ids that occur more than once in a batch, without sorting.
+
+Each id writes its position into a slot and reads the slot back: all copies of an id then agree on
+one of them. Where a table has too many rows for a slot apiece, the ids are hashed, and those that
+lose their slot to another id try again.
+"""
 
 from __future__ import annotations
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxnet.ops.padding import Padded, Rows, buffer_of, live, resized
+
+_DROP: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
+_SLOTS_PER_ID = 32  # clearing this many is still cheaper than hashing
+
+
+def _claim(slots: jax.Array, wanted: jax.Array, size: int) -> jax.Array:
+    """For each position, the one that got its slot."""
+    places = jnp.arange(len(slots), dtype=jnp.int32)
+    table = jnp.zeros(size, jnp.int32).at[jnp.where(wanted, slots, size)].set(places, **_DROP)
+    return table.at[slots].get(mode="clip")
+
+
+def _claim_hashed(ids: jax.Array, wanted: jax.Array) -> jax.Array:
+    bits = min(30, (8 * len(ids) - 1).bit_length())
+    keys = (ids ^ (ids >> 32) if ids.dtype.itemsize == 8 else ids).astype(jnp.uint32)
+
+    def attempt(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        chosen, waiting, factor = state
+        winner = _claim(((keys * factor) >> (32 - bits)).astype(jnp.int32), waiting, 1 << bits)
+        done = waiting & (ids[winner] == ids)
+        return jnp.where(done, winner, chosen), waiting & ~done, factor * np.uint32(0x85EBCA6B)
+
+    start = jnp.zeros(len(ids), jnp.int32), wanted, jnp.uint32(0x9E3779B1)
+    return jax.lax.while_loop(lambda state: jnp.any(state[1]), attempt, start)[0]
+
+
+def find_repeats(
+    ids: jax.Array, wanted: jax.Array, bound: int | None = None
+) -> tuple[Padded, jax.Array]:
+    """The distinct ids among those `wanted`, and each position's place among them.
+
+    Past the count, ids are the largest of their type, and the place of an unwanted position is
+    `len(ids)`, so that scatters in "drop" mode pass over both. Wanted ids lie in [0, `bound`).
+    """
+    size = len(ids)
+    if bound is not None and bound <= _SLOTS_PER_ID * size:
+        chosen = _claim(ids.astype(jnp.int32), wanted, bound)
+    else:
+        chosen = _claim_hashed(ids, wanted)
+    is_chosen = wanted & (chosen == jnp.arange(size, dtype=jnp.int32))
+    ranks = jnp.cumsum(is_chosen, dtype=jnp.int32)
+    places = jnp.where(wanted, ranks[chosen] - 1, size)
+    distinct = jnp.full(size, jnp.iinfo(ids.dtype).max, ids.dtype).at[places].set(ids, **_DROP)
+    return Padded(distinct, ranks[-1]), places
 
 
 def sum_repeats(ids: Rows, values: Rows) -> tuple[Padded, jax.Array]:
     """The distinct ids, and the sum of `values` for each: [N], [N, ...] -> [U], [N, ...].
 
-    The ids must not be negative. Past the count, ids are the largest of their type, so that a
-    scatter in "drop" mode passes over them, and sums are zero.
+    Past the count, ids are the largest of their type and sums are zero.
     """
-    size, nowhere = ids.shape[0], jnp.iinfo(ids.dtype).max
-    keys = jnp.where(live(ids), buffer_of(ids), nowhere)
-    distinct, slots = jnp.unique(keys, return_inverse=True, size=size, fill_value=nowhere)
-    slots = jnp.where(live(ids), slots, size)
-    sums = jax.ops.segment_sum(resized(buffer_of(values), size), slots, size)
-    return Padded(distinct, jnp.sum(distinct != nowhere, dtype=jnp.int32)), sums
+    size = ids.shape[0]
+    rows = resized(buffer_of(values), size)
+    if not size:
+        return Padded(buffer_of(ids), jnp.int32(0)), rows
+    distinct, places = find_repeats(buffer_of(ids), live(ids))
+    return distinct, jax.ops.segment_sum(rows, places, size)

@@ -1,59 +1,96 @@
-"""Pools and updates many tables at once."""
+"""Pools and updates many tables in one call, by the kernel where it can run.
+
+The choice is made when a program is lowered, not when it is traced, so one trace serves every
+platform. `vmap`, `grad` and `jax.export` always get the `jax.numpy` definition.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
 
-from jaxnet.ops.bags.layout import Bags, Read, averaged, list_of_each_id
-from jaxnet.ops.bags.operators import pooled_rows
-from jaxnet.ops.padding import Padded
-from jaxnet.ops.repeats import sum_repeats
-
-SGD, ADAGRAD, ROW_WISE_ADAGRAD = range(3)
+from jaxnet.ops.bags import native, portable
+from jaxnet.ops.bags.layout import Bags, Read
 
 
-def pool(
-    tables: Sequence[jax.Array], bags: Bags, reads: Sequence[Read]
-) -> tuple[jax.Array, jax.Array]:
-    outs, bad = [], []
-    at = jnp.arange(len(bags.ids), dtype=jnp.int32)
-    for table, read in zip(tables, reads):
-        ids = jnp.roll(bags.ids, -bags.starts()[read.feature])
-        outs.append(pooled_rows(table, ids, bags.lengths[read.feature], bags.weights, read.mean))
-        wrong = ((ids < 0) | (ids >= len(table))) & (at < bags.counts[read.feature])
-        bad.append(jnp.min(jnp.where(wrong, at, len(at))))
-    return jnp.concatenate(outs, 1), jnp.stack(bad)
+@dataclasses.dataclass(frozen=True)
+class _Call:
+    """The function `name` of `portable` or `native`, over flat arrays."""
+
+    name: str
+    structure: Any
+    options: tuple[tuple[str, Any], ...]
+    results: tuple[Any, ...]
+
+    def by(self, module: Any, **more: Any) -> Callable[..., list[jax.Array]]:
+        function = functools.partial(getattr(module, self.name), **dict(self.options), **more)
+        return lambda *flat: jax.tree.leaves(function(*self.structure.unflatten(flat)))
+
+
+_primitive = Primitive("embedding_bags")
+_primitive.multiple_results = True
+_primitive.def_abstract_eval(lambda *flat, call: call.results)
+_primitive.def_impl(jax.jit(_primitive.bind, static_argnames="call"))
+
+
+def _lower(context: Any, *flat: Any, call: _Call, on_cpu: bool) -> Any:
+    exporting = context.module_context.lowering_parameters.for_export
+    if on_cpu and native.available() and not exporting:
+        return mlir.lower_fun(call.by(native))(context, *flat)
+    return mlir.lower_fun(call.by(portable, in_chunks=on_cpu))(context, *flat)
+
+
+def _batch(flat: Sequence[Any], axes: Sequence[int | None], *, call: _Call) -> Any:
+    results = jax.vmap(call.by(portable, in_chunks=False), in_axes=tuple(axes))(*flat)
+    return results, [0] * len(results)
+
+
+mlir.register_lowering(_primitive, functools.partial(_lower, on_cpu=False))
+mlir.register_lowering(_primitive, functools.partial(_lower, on_cpu=True), platform="cpu")
+batching.primitive_batchers[_primitive] = _batch
+
+
+def _bind(name: str, inputs: Any, results: Sequence[Any], **options: Any) -> list[jax.Array]:
+    flat, structure = jax.tree.flatten(inputs)
+    avals = tuple(jax.core.ShapedArray(shape, dtype) for shape, dtype in results)
+    return list(_primitive.bind(*flat, call=_Call(name, structure, tuple(options.items()), avals)))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def pool(tables: list[jax.Array], bags: Bags, reads: tuple[Read, ...]) -> tuple[jax.Array, ...]:
+    """See `portable.pool`."""
+    shape = bags.lengths.shape[1], sum(table.shape[1] for table in tables)
+    results = (shape, jnp.float32), ((len(tables),), jnp.int32)
+    return tuple(_bind("pool", (tables, bags), results, reads=reads))
+
+
+@pool.defjvp
+def _pool_jvp(reads: tuple[Read, ...], primals: Any, tangents: Any) -> Any:
+    return jax.jvp(
+        functools.partial(portable.pool, reads=reads, in_chunks=False), primals, tangents
+    )
 
 
 def update(
-    rule: int,
-    tables: Sequence[jax.Array],
-    moments: Sequence[jax.Array],
+    tables: list[jax.Array],
+    moments: list[jax.Array],
     bags: Bags,
-    reads: Sequence[Read],
     gradient: jax.Array,
     rates: jax.Array,
     ok: jax.Array,
+    *,
+    reads: tuple[Read, ...],
+    rule: int,
 ) -> tuple[list[jax.Array], list[jax.Array]]:
-    new, new_moments, column = [], [], 0
-    for at, (table, read) in enumerate(zip(tables, reads)):
-        lengths = bags.lengths[read.feature]
-        g = gradient[:, column : column + table.shape[1]]
-        column += table.shape[1]
-        g = (averaged(g, lengths) if read.mean else g)[list_of_each_id(lengths, len(bags.ids))]
-        g = g if bags.weights is None else g * bags.weights[:, None]
-        ids = jnp.roll(bags.ids, -bags.starts()[read.feature])
-        unique, g = sum_repeats(Padded(ids, jnp.where(ok, bags.counts[read.feature], 0)), g)
-        rows, (rate, epsilon, decay) = unique.buffer, rates[at]
-        if rule != SGD:
-            g = g + decay * table[rows]
-            h = moments[at][rows] + (g * g if rule == ADAGRAD else jnp.mean(g * g, 1))
-            new_moments.append(moments[at].at[rows].set(h, mode="drop"))
-            g = g / (jnp.sqrt(h).reshape(len(g), -1) + epsilon)
-        new.append(
-            table.at[rows].set(table[rows] * (decay if rule == SGD else 1) + rate * g, mode="drop")
-        )
-    return new, new_moments
+    """See `portable.update`."""
+    inputs = tables, moments, bags, gradient, rates, ok
+    results = [(x.shape, x.dtype) for x in (*tables, *moments)]
+    new = _bind("update", inputs, results, reads=reads, rule=rule)
+    return new[: len(tables)], new[len(tables) :]

@@ -12,6 +12,8 @@ import numpy as np
 
 from jaxnet.ops.padding import capacity_for
 
+SGD, ADAGRAD, ROW_WISE_ADAGRAD = range(3)  # the kernel has the same numbers
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,6 +28,9 @@ class Bags:
     lengths: jax.Array  # [F, B], int32
     counts: jax.Array  # [F], int32: the ids of each feature
     weights: jax.Array | None = None  # [capacity]
+    # Bounds for code that needs a static window on each feature, which the kernel does not.
+    widest: int | None = dataclasses.field(default=None, metadata={"static": True})
+    single: tuple[int, ...] = dataclasses.field(default=(), metadata={"static": True})
 
     @classmethod
     def pack(cls, ids: Sequence[np.ndarray], lengths: np.ndarray, dtype: Any) -> Bags:
@@ -37,13 +42,26 @@ class Bags:
         buffer[total:] = 0
         return cls(buffer, lengths, counts)  # type: ignore[arg-type]
 
+    def with_windows(self) -> Bags:
+        """On the host: bounds the longest feature, and notes those with at most one id a row."""
+        counts, lengths = np.asarray(self.counts), np.asarray(self.lengths)
+        # In a tiny batch any feature may have short lists by chance, each time in a new program.
+        single = (lengths.max(1) <= 1) & (counts <= lengths.shape[1]) & (lengths.shape[1] >= 64)
+        widest = capacity_for(counts[~single].max(initial=0))
+        return dataclasses.replace(
+            self, widest=widest, single=tuple(np.flatnonzero(single).tolist())
+        )
+
+    def window(self, feature: int) -> int:
+        return self.lengths.shape[1] if feature in self.single else self.widest or len(self.ids)
+
     def with_rows(self, rows: int) -> Bags:
         """On the host: adds empty lists, up to `rows` for each feature."""
         lengths: Any = np.zeros((len(self.lengths), rows), np.int32)
         lengths[:, : self.lengths.shape[1]] = self.lengths
         ids: Any = np.zeros(capacity_for(max(len(self.ids), lengths.size)), self.ids.dtype)
         ids[: len(self.ids)] = self.ids
-        return Bags(ids, lengths, self.counts)
+        return dataclasses.replace(self, ids=ids, lengths=lengths)
 
     def starts(self) -> jax.Array:
         return jnp.cumsum(self.counts, dtype=jnp.int32) - self.counts

@@ -1,0 +1,94 @@
+"""Loads the CPU kernel, if it was built, and calls it through `jax.ffi`."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnet.ops.bags.build import LIBRARY
+from jaxnet.ops.bags.layout import Bags, Read
+
+
+@functools.cache
+def _loaded() -> ctypes.CDLL | str:
+    """The library, or why there is none. JAXNET_KERNELS may also name another build of it."""
+    setting = os.environ.get("JAXNET_KERNELS", "")
+    if setting == "0":
+        return "JAXNET_KERNELS=0"
+    path = setting if setting.endswith(".so") else str(LIBRARY)
+    if not os.path.exists(path):
+        return "the kernel was not built: install again with a C++20 compiler"
+    try:
+        library = ctypes.CDLL(path)
+    except OSError as error:
+        return f"the kernel does not load: {error}"
+    for name in ("jaxnet_pool", "jaxnet_update"):
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(library, name)), platform="cpu")
+    library.jaxnet_choose_vectors.restype = ctypes.c_char_p
+    return library
+
+
+def available() -> bool:
+    return not isinstance(_loaded(), str)
+
+
+def choose_vectors(bits: int = 512) -> str:
+    """Makes the kernel use the processor's widest vectors up to `bits`, and names them."""
+    library = _loaded()
+    assert not isinstance(library, str)
+    return str(library.jaxnet_choose_vectors(bits).decode())
+
+
+def kernel_status() -> str:
+    """What pools and updates tables on a CPU."""
+    return f"C++ kernel, {choose_vectors()}" if available() else f"jax.numpy ({_loaded()})"
+
+
+def _arrays(bags: Bags) -> list[jax.Array]:
+    weights = jnp.zeros(0, jnp.float32) if bags.weights is None else bags.weights
+    return [bags.ids, bags.lengths, bags.counts, weights]
+
+
+def _attributes(reads: Sequence[Read]) -> dict[str, np.ndarray]:
+    features, means = np.array(reads, np.int32).T
+    return {"features": features.copy(), "means": means.copy()}
+
+
+def pool(
+    tables: Sequence[jax.Array], bags: Bags, *, reads: Sequence[Read]
+) -> tuple[jax.Array, jax.Array]:
+    width = sum(table.shape[1] for table in tables)
+    results = (
+        jax.ShapeDtypeStruct((bags.lengths.shape[1], width), jnp.float32),
+        jax.ShapeDtypeStruct((len(tables),), jnp.int32),
+    )
+    call = jax.ffi.ffi_call("jaxnet_pool", results)
+    pooled, first_bad = call(*_arrays(bags), *tables, **_attributes(reads))
+    return pooled, first_bad
+
+
+def update(
+    tables: Sequence[jax.Array],
+    moments: Sequence[jax.Array],
+    bags: Bags,
+    gradient: jax.Array,
+    rates: jax.Array,
+    ok: jax.Array,
+    *,
+    reads: Sequence[Read],
+    rule: int,
+) -> tuple[list[jax.Array], list[jax.Array]]:
+    given, state = [*_arrays(bags), gradient, rates, ok], [*tables, *moments]
+    call = jax.ffi.ffi_call(
+        "jaxnet_update",
+        [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in state],
+        input_output_aliases={len(given) + at: at for at in range(len(state))},
+    )
+    new = call(*given, *state, rule=np.int32(rule), **_attributes(reads))
+    return list(new[: len(tables)]), list(new[len(tables) :])

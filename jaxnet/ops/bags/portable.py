@@ -1,0 +1,183 @@
+"""Pooling and the fused sparse update in `jax.numpy`: their definition, and what accelerators run.
+
+With `in_chunks`, rows are moved in loops that stop at the true count and keep their temporaries
+in a CPU's cache. An accelerator does better with one pass over a feature's whole window.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxnet.ops.bags.layout import ADAGRAD, SGD, Bags, Read, averaged, list_of_each_id
+from jaxnet.ops.repeats import find_repeats
+
+_CHUNK = 2048
+_GROUP = 8  # ids of a list that are added as they are gathered, before any row is written
+_UNSAFE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+_DROP: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
+
+
+class _Feature(NamedTuple):
+    """One feature's window on the shared buffer."""
+
+    rows: jax.Array  # its ids as int32, with 0 for a bad one and past the count
+    known: jax.Array  # where there is a good id
+    weights: jax.Array | None
+    lengths: jax.Array
+    count: jax.Array
+    single: bool
+
+
+def _feature(bags: Bags, feature: int, table: jax.Array) -> _Feature:
+    size, count = bags.window(feature), bags.counts[feature]
+    start = bags.starts()[feature]
+
+    def window(values: jax.Array) -> jax.Array:
+        return lax.dynamic_slice_in_dim(jnp.pad(values, (0, size)), start, size)
+
+    ids = window(bags.ids)
+    known = (ids >= 0) & (ids < len(table)) & (jnp.arange(size, dtype=jnp.int32) < count)
+    weights = None if bags.weights is None else jnp.where(known, window(bags.weights), 0)
+    rows = jnp.where(known, ids, 0).astype(jnp.int32)
+    return _Feature(rows, known, weights, bags.lengths[feature], count, feature in bags.single)
+
+
+def _over(
+    arrays: Sequence[Any], count: jax.Array, in_chunks: bool, body: Callable[..., Any], carry: Any
+) -> Any:
+    """`carry = body(carry, *arrays)`, on the whole arrays or on chunks of them up to `count`."""
+    size = len(arrays[0])
+    if not in_chunks or size < 2 * _CHUNK or size % _CHUNK:
+        return body(carry, *arrays)
+
+    def turn(at: jax.Array, carry: Any) -> Any:
+        cut = lambda x: lax.dynamic_slice_in_dim(x, at * _CHUNK, _CHUNK)  # noqa: E731
+        return body(carry, *jax.tree.map(cut, arrays))
+
+    return lax.fori_loop(jnp.int32(0), (count + _CHUNK - 1) // _CHUNK, turn, carry)
+
+
+def _sum_lists(table: jax.Array, x: _Feature, in_chunks: bool) -> jax.Array:
+    lists, size = len(x.lengths), len(x.rows)
+    ends = jnp.cumsum(x.lengths, dtype=jnp.int32)
+
+    def group_sums(first: jax.Array, end: jax.Array, members: int) -> jax.Array:
+        total = jnp.zeros((len(first), table.shape[1]), table.dtype)
+        for member in range(members):
+            at = jnp.clip(first + member, 0, size - 1)
+            row = table.at[x.rows[at]].get(**_UNSAFE)
+            row = row if x.weights is None else row * x.weights[at][:, None]
+            inside = first + member < end
+            instead = jnp.where(inside, jnp.float32(jnp.nan), 0)  # a bad id spoils its list
+            total += jnp.where((inside & x.known[at])[:, None], row, instead[:, None])
+        return total
+
+    if x.single:
+        return group_sums(ends - x.lengths, ends, 1)
+    members = _GROUP if size >= _GROUP * lists else 2
+    groups = (x.lengths + members - 1) // members
+    most = -(-size // members) + lists
+    most += -most % _CHUNK if most > _CHUNK else 0
+    owners = list_of_each_id(groups, most)
+    before = (jnp.cumsum(groups, dtype=jnp.int32) - groups)[owners]
+    firsts = (ends - x.lengths)[owners] + (jnp.arange(most, dtype=jnp.int32) - before) * members
+
+    def add(pooled: jax.Array, owner: jax.Array, first: jax.Array, end: jax.Array) -> jax.Array:
+        sums = group_sums(first, end, members)
+        return pooled.at[owner].add(sums, indices_are_sorted=True, **_DROP)
+
+    empty = jnp.zeros((lists, table.shape[1]), table.dtype)
+    count = jnp.sum(groups, dtype=jnp.int32)
+    pooled: jax.Array = _over((owners, firsts, ends[owners]), count, in_chunks, add, empty)
+    return pooled
+
+
+def pool(
+    tables: Sequence[jax.Array], bags: Bags, *, reads: Sequence[Read], in_chunks: bool
+) -> tuple[jax.Array, jax.Array]:
+    """The pooled rows of all tables side by side, [B, sum of widths], and for each table the
+    place of its first id that is out of range, or its count.
+    """
+    pooled, first_bad = [], []
+    for table, read in zip(tables, reads):
+        x = _feature(bags, read.feature, table)
+        sums = _sum_lists(table, x, in_chunks)
+        pooled.append(averaged(sums, x.lengths) if read.mean else sums)
+        places = jnp.arange(len(x.rows), dtype=jnp.int32)
+        first_bad.append(jnp.min(jnp.where(x.known, x.count, places), initial=x.count))
+    return jnp.concatenate(pooled, 1), jnp.stack(first_bad)
+
+
+def _update_table(
+    state: tuple[Any, Any],
+    x: _Feature,
+    pooled: jax.Array,
+    rates: jax.Array,
+    rule: int,
+    in_chunks: bool,
+) -> tuple[Any, Any]:
+    rate, epsilon, decay = rates
+    size, nowhere = len(x.rows), len(state[0])
+    distinct, slots = find_repeats(x.rows, x.known, nowhere)
+
+    def gather(sums: jax.Array, slot: jax.Array, owner: jax.Array, weight: Any) -> jax.Array:
+        rows = pooled.at[jnp.minimum(owner, len(pooled) - 1)].get(**_UNSAFE)
+        return sums.at[slot].add(rows if weight is None else rows * weight[:, None], **_DROP)
+
+    sums = jnp.zeros((size if nowhere >= size else nowhere, pooled.shape[1]), pooled.dtype)
+    uses = slots, list_of_each_id(x.lengths, size), x.weights
+    sums = _over(uses, x.count, in_chunks, gather, sums)
+    ids = distinct.buffer[: len(sums)]
+    times = jnp.zeros(len(sums), jnp.float32).at[slots].add(1, **_DROP) if rule == SGD else None
+
+    def step(state: tuple[Any, Any], row: jax.Array, g: jax.Array, used: Any) -> tuple[Any, Any]:
+        table, moments = state
+        inside = jnp.minimum(row, nowhere - 1)
+        old = table.at[inside].get(**_UNSAFE)
+        if rule == SGD:
+            new = (decay**used)[:, None] * old + rate * g
+        else:
+            g = g + decay * old
+            squares = g * g if rule == ADAGRAD else jnp.mean(g * g, 1)
+            moment = moments.at[inside].get(**_UNSAFE) + squares
+            moments = moments.at[row].set(moment, unique_indices=True, **_DROP)
+            new = old + g * (rate / (jnp.sqrt(moment) + epsilon)).reshape(len(g), -1)
+        return table.at[row].set(new, unique_indices=True, **_DROP), moments
+
+    new: tuple[Any, Any] = _over((ids, sums, times), distinct.count, in_chunks, step, state)
+    return new
+
+
+def update(
+    tables: Sequence[jax.Array],
+    moments: Sequence[jax.Array],
+    bags: Bags,
+    gradient: jax.Array,
+    rates: jax.Array,
+    ok: jax.Array,
+    *,
+    reads: Sequence[Read],
+    rule: int,
+    in_chunks: bool,
+) -> tuple[list[jax.Array], list[jax.Array]]:
+    """One step of `rule` on each row that was read, with the gradients of its uses summed.
+
+    `gradient` is that of `pool`'s result. `rates` has three numbers for each table: the rate,
+    epsilon, and the weight decay or, for SGD, a factor on the row for each use. Unless `ok`,
+    nothing changes.
+    """
+    states, column = [], 0
+    for at, (table, read) in enumerate(zip(tables, reads)):
+        x = _feature(bags, read.feature, table)
+        pooled = gradient[:, column : column + table.shape[1]]
+        column += table.shape[1]
+        pooled = averaged(pooled, x.lengths) if read.mean else pooled
+        state = table, None if rule == SGD else moments[at]
+        x = x._replace(known=x.known & ok)
+        states.append(_update_table(state, x, pooled, rates[at], rule, in_chunks))
+    return [table for table, _ in states], [h for _, h in states if h is not None]
