@@ -9,6 +9,6 @@ if importlib.util.find_spec("onnx") is None:
         name="onnx",
     )
 
-from jaxnet.onnx import backend, helper
+from jaxnet.onnx import backend, frontend, helper
 
-__all__ = ["backend", "helper"]
+__all__ = ["backend", "frontend", "helper"]

@@ -42,7 +42,7 @@ class PreparedModel(BackendRep):
         self._types = {value.name: value.type for value in model.graph.input}
         self.inputs = [name for name in self._types if name not in initializers]
         self.outputs = list(self.net.external_output)
-        self._runner = engine.Runner(self.net)
+        self._runner = engine.Runner(self.net, outputs_only=True)
         self._result = namedtupledict("Outputs", self.outputs)
         self._device = device
         used = {n: initializers[n] for n in self.net.external_input if n in initializers}

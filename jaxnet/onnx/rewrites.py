@@ -31,8 +31,14 @@ def with_stable_log_softmax(ops: list[OperatorDef]) -> list[OperatorDef]:
             name = chain[-1].input[0]
         total = chain[1]
         arguments = arguments_of(total)
-        if name != op.input[0] or not arguments["keepdims"] or arguments.get("noop_with_empty_axes"):
+        if (
+            name != op.input[0]
+            or not arguments["keepdims"]
+            or arguments.get("noop_with_empty_axes")
+        ):
             return op
-        return OperatorDef(type="onnx::LogSoftmaxOver", input=[name, *total.input[1:]], output=op.output)
+        return OperatorDef(
+            type="onnx::LogSoftmaxOver", input=[name, *total.input[1:]], output=op.output
+        )
 
     return [fused(op) if op.type == "onnx::Sub" else op for op in ops]

@@ -108,7 +108,7 @@ class _Translator:
         elif body is None and onnx.defs.has(node.op_type, opsets.get(domain, 0), domain):
             schema = onnx.defs.get_schema(node.op_type, opsets[domain], domain)
             node = _with_defaults(node, schema)
-            self.types.infer(schema, node, opsets)
+            self.types.infer(schema, node, opsets)  # a fault is for the operator to report
             if name in self.registered:
                 self.emit(self.operator(name, node, ops, opsets, depth), ops)
             elif (body := standard_body(schema, opsets[domain], node, self.types)) is None:

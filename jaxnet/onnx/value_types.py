@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -32,17 +31,23 @@ class ValueTypes(dict[str, TypeProto]):
     def element(self, name: str) -> int:
         return self[name].tensor_type.elem_type if name in self else 0
 
-    def infer(self, schema: onnx.defs.OpSchema, node: NodeProto, opsets: Mapping[str, int]) -> None:
+    def infer(self, schema: onnx.defs.OpSchema, node: NodeProto, opsets: Mapping[str, int]) -> str:
+        """Notes the types of the node's outputs, or returns why they cannot be told."""
         # A sub-graph may read any outer value.
         known = self if any(subgraphs(node)) else {n: self[n] for n in node.input if n in self}
         imports = [onnx.helper.make_opsetid(*opset) for opset in opsets.items()]
-        # Whatever is wrong with the node is reported by its operator, with the real shapes.
-        failures = (KeyError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
-        with contextlib.suppress(*failures):
+        try:
             found = onnx.shape_inference.infer_node_outputs(
                 schema, node, known, self._small_constants, None, imports
             )
-            self.update((name, kind) for name, kind in found.items() if kind.WhichOneof("value"))
+        except (
+            KeyError,
+            onnx.checker.ValidationError,
+            onnx.shape_inference.InferenceError,
+        ) as error:
+            return str(error)
+        self.update((name, kind) for name, kind in found.items() if kind.WhichOneof("value"))
+        return ""
 
     def inherit(self, name: str, source: str) -> None:
         """Gives an undeclared value the element type of another."""

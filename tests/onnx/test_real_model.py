@@ -50,9 +50,9 @@ def test_a_gradient_step_lowers_the_loss_by_what_the_gradient_promises(model):
 
     before, gradients = distance(model.params, inputs)
     squared_norm = sum(float(jnp.sum(g**2)) for g in gradients.values())
-    promised = 0.02 * before
+    promised = 0.02 * float(before)
     stepped = jax.tree.map(lambda p, g: p - promised / squared_norm * g, model.params, gradients)
     after, _ = distance(stepped, inputs)
     print(f"loss {before:.5f}, and after a step {after:.5f}")
     assert sum(p.size for p in model.params.values()) > 22_000_000
-    assert before - after == pytest.approx(promised, rel=0.2)
+    assert float(before - after) == pytest.approx(promised, rel=0.2)

@@ -52,7 +52,7 @@ class Scope:
             outputs = net_function(net, list(net.external_output), constants)(traced)
             return [outputs[name] for name in net.external_output]
         if id(net) not in self._runners:
-            self._runners[id(net)] = engine.Runner(net)
+            self._runners[id(net)] = engine.Runner(net, outputs_only=True)
         store = engine.Store()
         for name, value in blobs.items():
             store.put(name, value)
