@@ -31,7 +31,7 @@ def _with_alpha(op_type: str) -> Writer:
 
 def _binary(op_type: str) -> Writer:
     def write(g: Graph, a: Value, b: Value, *, broadcast: bool, axis: int) -> Value:
-        if broadcast and all(size == 1 for size in b.shape):
+        if broadcast and (b.ndim > a.ndim or set(b.shape) == {1}):  # it has one element
             b = g.Reshape(b, [])
         elif broadcast and axis != -1 and axis + b.ndim < a.ndim:
             b = g.Unsqueeze(b, list(range(b.ndim, a.ndim - axis)))
