@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable, Sequence
 
 import jax
@@ -63,11 +62,7 @@ def min(*inputs: jax.Array) -> jax.Array:
     return -_largest(*(-x for x in inputs)) if are_floats else _fold(jnp.minimum, inputs)
 
 
-@operator(
-    "WeightedSum",
-    wrt=lambda grad_on_w: range(0, sys.maxsize, 1 if grad_on_w else 2),
-    padding=rowwise(when=lambda inputs: range(0, len(inputs), 2)),
-)
+@operator("WeightedSum", padding=rowwise(when=lambda inputs: range(0, len(inputs), 2)))
 def weighted_sum(*inputs: jax.Array, grad_on_w: bool = False) -> jax.Array:
     """`x0 * w0 + x1 * w1 + ...` for inputs `x0, w0, x1, w1, ...`; each weight has one element.
 
