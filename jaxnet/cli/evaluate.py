@@ -1,0 +1,60 @@
+"""`jaxnet evaluate`: a model's metrics on labelled files."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from jaxnet.cli import data_flags
+
+_TITLES = {"auc": "AUC", "group_auc": "group AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R2"}
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "evaluate",
+        help="measure a model on labelled files",
+        description="Print AUC, log loss, normalized entropy and calibration over all rows "
+        "(for regression: RMSE, MAE and R2).",
+    )
+    parser.add_argument("model", metavar="MODEL", help="the folder that train wrote")
+    parser.add_argument("data", nargs="+", metavar="DATA", help="files, folders or patterns")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--group", metavar="COLUMN", help="add AUC and NDCG within these groups")
+    parser.add_argument("--k", type=int, default=10, help="the depth of NDCG (default: 10)")
+    data_flags.add_read_flags(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from jaxnet.layers.ranking import load
+    from jaxnet.schema.files import open_source
+
+    source = open_source(arguments.data, data_flags.read_options(arguments))
+    figures = load(arguments.model).evaluate(source, group=arguments.group, k=arguments.k)
+    for notice in source.notices():
+        print(notice, file=sys.stderr)
+    print(json.dumps(figures) if arguments.json else report(figures))
+
+
+def report(figures: Mapping[str, Any]) -> str:
+    """What `Ranker.evaluate` returns, as a table with a column for each label."""
+    columns = figures.get("labels", {"": figures})
+    names = [name for name in figures if name not in ("rows", "labels", "unseen")]
+    table = [["", *columns]] if len(columns) > 1 else []
+    table.append(["rows", *[f"{figures['rows']:,}"] * len(columns)])
+    for name in names:
+        title = _TITLES.get(name, name.replace("_", " ").replace("ndcg", "NDCG"))
+        values = [column[name] for column in columns.values()]
+        table.append([title, *("undefined" if x is None else f"{x:.4f}" for x in values)])
+    widths = [max(map(len, cells)) for cells in zip(*table)]
+    lines = [
+        "  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        for title, *cells in table
+    ]
+    if unseen := [f"{column} {rate:.2%}" for column, rate in figures["unseen"].items() if rate]:
+        lines.append(f"unseen ids: {', '.join(unseen)}")
+    return "\n".join(lines)

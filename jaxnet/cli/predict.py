@@ -1,0 +1,57 @@
+"""`jaxnet predict`: a score for each row, as CSV."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import sys
+from typing import Any
+
+from jaxnet.cli import data_flags
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "predict",
+        help="score the rows of files",
+        description="Write CSV to standard output: a `probability` (for regression, a "
+        "`prediction`) for each input row, in order. No label is needed.",
+    )
+    parser.add_argument("model", metavar="MODEL", help="the folder that train wrote")
+    parser.add_argument("data", nargs="+", metavar="DATA", help="files, folders or patterns")
+    parser.add_argument(
+        "--keep", action="append", default=[], metavar="COLUMNS", help="columns to copy, as a,b"
+    )
+    parser.add_argument(
+        "--spreadsheet", action="store_true", help='write copied cells as ="007", to stay text'
+    )
+    data_flags.add_read_flags(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import numpy as np
+    import pyarrow as pa
+
+    from jaxnet.layers.ranking import load
+    from jaxnet.schema.features import Unseen
+    from jaxnet.schema.files import ScoreWriter, open_source
+
+    source = open_source(arguments.data, data_flags.read_options(arguments))
+    model, unseen = load(arguments.model), Unseen()
+    keep = [
+        name
+        for names in arguments.keep
+        for name in ([names] if names in source.columns else names.split(","))
+    ]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    writer, is_empty = ScoreWriter(sys.stdout, arguments.spreadsheet), True
+    for kept, scores in model.predict_batches(source, keep, unseen):
+        writer.write(kept, scores)
+        is_empty = False
+    if is_empty:
+        no_rows = pa.table(dict.fromkeys(keep, pa.nulls(0)))
+        writer.write(no_rows, dict.fromkeys(model.score_names, np.zeros(0)))
+    for notice in (*source.notices(), *unseen.notices()):
+        print(notice, file=sys.stderr)

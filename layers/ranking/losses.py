@@ -1,0 +1,50 @@
+"""The training loss of a ranker: pointwise, and pairwise within groups."""
+
+from __future__ import annotations
+
+import jax
+import jax.numpy as jnp
+
+from jaxnet.ops.checks import require
+from jaxnet.ops.padding import Rows, counted, live, masked
+from jaxnet.ops.registry import operator
+
+
+@operator("RankingLoss", wrt=("logits",), padding=counted())
+def ranking_loss(
+    logits: Rows,
+    labels: Rows,
+    weights: Rows,
+    groups: Rows | None = None,
+    *,
+    batch_size: int,
+    squared: bool = False,
+    pairwise: float = 0.0,
+) -> tuple[jax.Array, jax.Array]:
+    """The loss to minimize, and the same as a weighted mean over rows. Inputs are [B, labels].
+
+    A row costs its cross entropy, or half its squared error, summed over the labels. With
+    `pairwise`, it also costs that many times the mean of log(1 + exp(its rival's logit - its own))
+    over the rows of its group that have a lower label.
+
+    The loss to minimize is scaled by B / `batch_size`, so that the rows of a short last batch
+    count no more than others.
+    """
+    z, y, w, real = masked(logits), masked(labels), masked(weights), live(logits)
+    costs = 0.5 * (z - y) ** 2 if squared else jax.nn.softplus(z) - y * z
+    if pairwise and groups is not None:
+        group = masked(groups)
+        rivals = (group[:, None] == group) & real & (w > 0)
+        outranks = rivals[:, :, None] & (y[:, None] > y)
+        regret = jnp.sum(jax.nn.softplus(z - z[:, None]), axis=1, where=outranks)
+        costs += pairwise * regret / jnp.maximum(outranks.sum(1, dtype=z.dtype), 1)
+    total_weight = w.sum()
+    mean = w @ costs.sum(1) / jnp.where(total_weight > 0, total_weight, 1)
+    require(
+        jnp.isfinite(mean),
+        "the loss is not finite",
+        got="{loss}",
+        fix="lower the learning rate, or look for huge values in the data",
+        loss=mean,
+    )
+    return mean * real.sum(dtype=z.dtype) / batch_size, mean

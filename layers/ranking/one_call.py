@@ -1,0 +1,98 @@
+"""`train`: from a file to a saved model in one call."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxnet.errors import BuildError
+from jaxnet.layers.ranking import folder, preparing
+from jaxnet.layers.ranking.families import Family
+from jaxnet.layers.ranking.folder import PathLike
+from jaxnet.layers.ranking.history import History
+from jaxnet.layers.ranking.progress import Reporter
+from jaxnet.layers.ranking.ranker import Ranker, load
+from jaxnet.layers.ranking.settings import Holdout, Schedule, Settings, sorted_options
+from jaxnet.schema.features import FeatureOptions, Target
+from jaxnet.schema.files import ReadOptions
+
+__all__ = ["train"]
+
+
+def train(
+    data: Any,
+    label: str | Sequence[str] | None = None,
+    *,
+    valid: Any = None,
+    out: PathLike | None = None,
+    model: str | Family | None = None,
+    init_from: PathLike | Ranker | None = None,
+    dense_optimizer: Any = None,
+    **options: Any,
+) -> Ranker:
+    """Builds a model for the data and trains it.
+
+    Args:
+        data: A path, a pattern or a list of them, an Arrow table or a DataFrame.
+        label: The column to predict, or several.
+        valid: The validation rows. Without them some of `data` is held out.
+        out: A folder to save the model in. Checkpoints then go beside it, until it is saved.
+        model: A family's name, or a function like those in `families`.
+        init_from: A model to go on training. Its vocabularies grow by the new ids.
+        dense_optimizer: An optax optimizer for everything but the tables.
+        **options: The fields of `Settings`, `Schedule`, `Holdout`, `Target`, `FeatureOptions`
+            and `ReadOptions`.
+    """
+    kinds = Settings, Schedule, Holdout, Target, FeatureOptions, ReadOptions
+    settings, timing, holdout, target, features, read = sorted_options(options, *kinds)
+    is_checkpoint_ours = out is not None and "checkpoint" not in timing
+    if out is not None:
+        timing["checkpoint"] = _checkpoint_folder(out, timing.get("checkpoint"))
+    reporter, checked = Reporter(Schedule(**timing).progress), Settings(**settings)
+    start = init_from if init_from is None or isinstance(init_from, Ranker) else load(init_from)
+    seed = checked.seed if start is None else settings.get("seed", start.settings.seed)
+    rows, valid_rows = preparing.training_and_validation(
+        data, valid, Holdout(**holdout), read, seed
+    )
+    if start is None:
+        ranker = Ranker(
+            rows,
+            label or (),
+            model=model,
+            dense_optimizer=dense_optimizer,
+            progress=timing.get("progress", True),
+            **settings,
+            **target,
+            **features,
+        )
+    else:
+        labels = [label] if isinstance(label, str) else label or None
+        given = {name: getattr(checked, name) for name in settings}
+        preparing.check_unchanged(
+            start._blueprint, {"model": model, "labels": labels, **given, **target}
+        )
+        grown = preparing.grown(
+            start._blueprint, start._current_weights(), rows, given, features, reporter
+        )
+        ranker = Ranker._of(*grown, History(), dense_optimizer)
+        del start, grown
+    ranker.fit(rows, valid_rows, **timing)
+    if out is not None:
+        ranker.save(out)
+        reporter.say(f"Saved the model in '{out}'.")
+    if is_checkpoint_ours:
+        folder.remove(timing["checkpoint"])
+    return ranker
+
+
+def _checkpoint_folder(out: PathLike, chosen: PathLike | None) -> PathLike:
+    """Also makes sure that the model can be saved, before any time is spent on it."""
+    folder.check_replaceable(out)
+    if chosen is not None and Path(chosen).resolve() == Path(out).resolve():
+        raise BuildError("the checkpoint needs a folder of its own", got=f"'{out}' for both")
+    named = Path(out) if Path(out).name not in ("", "..") else os.path.abspath(out)
+    checkpoint = chosen or f"{named}.checkpoint"
+    folder.check_replaceable(checkpoint)
+    return checkpoint

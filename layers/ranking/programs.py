@@ -1,0 +1,92 @@
+"""Everything that a ranker does on a device: where its arrays live, and its compiled programs."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxnet import engine
+from jaxnet.functional import Batch, NetFunctions, State
+from jaxnet.layers.ranking import losses  # noqa: F401  (a stored train net holds RankingLoss)
+from jaxnet.layers.ranking.nets import Nets
+from jaxnet.layers.ranking.storage import Weights
+from jaxnet.layers.ranking.tensors import Arrays
+from jaxnet.schema.features import Encoded
+
+T = TypeVar("T")
+
+
+class Programs:
+    """The nets' pure functions, compiled for JAX's default device."""
+
+    def __init__(self, nets: Nets, dense_optimizer: Any = None) -> None:
+        self.nets, self.dense_optimizer = nets, dense_optimizer
+        self.functions = NetFunctions(
+            nets.init,
+            nets.predict,
+            nets.train,
+            inputs=nets.inputs,
+            outputs={"scores": nets.scores},
+            train_outputs={"loss": nets.loss},
+            lists=[blob for _, *values in nets.ids.values() for blob in values],
+            gradients=nets.dense_gradients,
+            dense_optimizer=dense_optimizer,
+        )
+        self.scores = engine.jit(
+            lambda params, batch: self.functions.apply(params, batch)["scores"]
+        )
+        self._init = engine.jit(self.functions.init)
+        self._train_step = engine.jit(self.functions.train_step, donate_argnums=0)
+
+    def put(self, tree: T) -> T:
+        """Host arrays on the device. They may share memory, so the caller must not change them."""
+        return jax.device_put(tree)
+
+    def fetch(self, tree: T) -> T:
+        """A copy on the host, which later steps leave alone."""
+        return jax.tree.map(np.array, tree)
+
+    def state_from(self, start: Weights | None, seed: int) -> State:
+        """A state that holds a copy of `start`, or else fresh parameters."""
+        if start is None:
+            return self._init(jax.random.key(seed))
+
+        def all_but_start(key: jax.Array) -> State:
+            state = self.functions.init(key)
+            slots = {k: None if k in start.slots else x for k, x in state.slots.items()}
+            return dataclasses.replace(state, params={}, slots=slots)
+
+        rest = engine.jit(all_but_start)(jax.random.key(seed))
+        slots = {k: start.slots[k] if x is None else x for k, x in rest.slots.items()}
+        params, slots = self.put(self.fetch((start.params, slots)))
+        return dataclasses.replace(rest, params=params, slots=slots)
+
+    def step(self, state: State, rows: Encoded, batch_size: int) -> tuple[State, jax.Array]:
+        """Starts a training step, which uses `state` up. Returns the new state and the loss."""
+        padding = batch_size if len(rows) < batch_size else None
+        batch = self.functions.batch(self.nets.feeds(rows), padding, check_ids=False)
+        state, outputs = self._train_step(state, batch)
+        return state, outputs["loss"]
+
+    def batch_to_score(self, rows: Encoded, size: int) -> Batch:
+        """`rows`, padded to `size` of them, for `scores`."""
+        feeds = self.nets.feeds(rows, with_targets=False)
+        return self.functions.batch(feeds, size, train=False, check_ids=False)
+
+    def blend(self, average: Arrays, params: Arrays, share: float) -> Arrays:
+        """Moves `average`, which it uses up, a `share` of the way to `params`."""
+        return _blend(average, params, np.float32(share))
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _blend(average: Arrays, params: Arrays, share: jax.Array) -> Arrays:
+    def moved(old: jax.Array, new: jax.Array) -> jax.Array:
+        is_float = jnp.issubdtype(old.dtype, jnp.floating)
+        return (old + share * (new - old)).astype(old.dtype) if is_float else new
+
+    return jax.tree.map(moved, average, params)

@@ -1,0 +1,57 @@
+"""Scores encoded rows: whole files in blocks of one size, and requests with little delay."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from jaxnet.layers.ranking.programs import Programs
+from jaxnet.layers.ranking.tensors import Arrays
+from jaxnet.schema.features import Encoded
+from jaxnet.schema.features.blocks import regroup
+
+T = TypeVar("T")
+BLOCK_ROWS = 4096
+
+
+def score_stream(
+    programs: Programs, params: Arrays, pieces: Iterable[tuple[Encoded, T]]
+) -> Iterator[tuple[Encoded, T, np.ndarray]]:
+    """Adds its scores, [rows, labels], to each piece.
+
+    Rounding depends on a program's shapes, so the rows are regrouped into blocks of one size:
+    the scores are then the same to the last bit however a file was cut into pieces.
+    """
+    waiting: collections.deque[tuple[Encoded, T]] = collections.deque()
+
+    def rows_of_pieces() -> Iterator[Encoded]:
+        for piece in pieces:
+            if len(piece[0]):
+                waiting.append(piece)
+                yield piece[0]
+
+    ready: list[np.ndarray] = []
+    for scores in _scores_of_blocks(programs, params, regroup(rows_of_pieces(), BLOCK_ROWS)):
+        ready.append(scores)
+        while waiting and len(waiting[0][0]) <= sum(map(len, ready)):
+            rows, attached = waiting.popleft()
+            joined = np.concatenate(ready)
+            ready = [joined[len(rows) :]]
+            yield rows, attached, joined[: len(rows)]
+
+
+def _scores_of_blocks(
+    programs: Programs, params: Arrays, blocks: Iterable[Encoded]
+) -> Iterator[np.ndarray]:
+    """Each block is prepared while the device works on the one before."""
+    running: tuple[Any, int] | None = None
+    for block in blocks:
+        started = programs.scores(params, programs.batch_to_score(block, BLOCK_ROWS)), len(block)
+        if running is not None:
+            yield np.asarray(running[0])[: running[1]]
+        running = started
+    if running is not None:
+        yield np.asarray(running[0])[: running[1]]

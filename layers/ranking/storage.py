@@ -1,0 +1,85 @@
+"""What a model folder holds, and how each part is written and read."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from jaxnet.layers.ranking import folder, tensors
+from jaxnet.layers.ranking.folder import Content, Folder, PathLike, holds_model
+from jaxnet.layers.ranking.history import History
+from jaxnet.layers.ranking.nets import Nets
+from jaxnet.layers.ranking.settings import Settings
+from jaxnet.layers.ranking.tensors import Arrays
+from jaxnet.schema.features import Encoder
+
+__all__ = ["holds_model", "load_encoder"]
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Blueprint:
+    """A model without its numbers."""
+
+    family: str
+    settings: Settings
+    encoder: Encoder
+    nets: Nets
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Weights:
+    """What the predict net reads, and the optimizer's state that goes with it."""
+
+    params: Arrays
+    slots: Arrays
+
+
+def save(
+    path: PathLike,
+    blueprint: Blueprint,
+    weights: Weights,
+    history: History,
+    more_details: Mapping[str, Any] | None = None,
+    more_files: Mapping[str, Content] | None = None,
+) -> None:
+    details = {
+        "model": blueprint.family,
+        "settings": dataclasses.asdict(blueprint.settings),
+        "history": dataclasses.asdict(history),
+    }
+    files = {
+        **blueprint.encoder.files(),
+        **blueprint.nets.files(),
+        **tensors.files_for("parameters", weights.params),
+        **tensors.files_for("optimizer", weights.slots),
+    }
+    folder.write(path, {**details, **(more_details or {})}, {**files, **(more_files or {})})
+
+
+def load(path: PathLike) -> tuple[Blueprint, Weights, History]:
+    return folder.read(path, lambda f: (blueprint_in(f), weights_in(f), history_in(f)))
+
+
+def load_encoder(path: PathLike) -> Encoder:
+    """The encoder of a saved model, without reading its parameters."""
+    return folder.read(path, lambda stored: Encoder.from_files(_small_files(stored)))
+
+
+def blueprint_in(stored: Folder) -> Blueprint:
+    files, manifest = _small_files(stored), stored.manifest
+    settings = Settings(**manifest["settings"])
+    return Blueprint(manifest["model"], settings, Encoder.from_files(files), Nets.from_files(files))
+
+
+def weights_in(stored: Folder) -> Weights:
+    return Weights(tensors.read(stored, "parameters"), tensors.read(stored, "optimizer"))
+
+
+def history_in(stored: Folder) -> History:
+    return History(**stored.manifest["history"])
+
+
+def _small_files(stored: Folder) -> dict[str, bytes]:
+    names = [name for name in stored.names() if not name.endswith(".safetensors")]
+    return {name: stored.file(name).read_bytes() for name in names}
