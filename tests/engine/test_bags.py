@@ -79,18 +79,19 @@ class Case:
         return tables, moments
 
     def by(self, module, ok=True, **options):
-        def both(tables, moments, bags, ok):
+        def both(tables, moments, bags, gradient, ok):
             update = functools.partial(module.update, reads=self.reads, rule=self.rule, **options)
             pooled = module.pool(tables, bags, reads=self.reads, **options)
-            return pooled, update(tables, moments, bags, self.gradient, self.rates, ok)
+            return pooled, update(tables, moments, bags, gradient, self.rates, ok)
 
         with jax.enable_x64(True):
-            return jax.device_get(jax.jit(both)(self.tables, self.moments, self.bags, ok))
+            return jax.device_get(jax.jit(both)(self.tables, self.moments, self.bags, self.gradient, ok))
 
     def check(self, module, **options):
         expected = jax.tree.leaves((self.pool_by_loop(), self.update_by_loop()))
         for got, wanted in zip(jax.tree.leaves(self.by(module, **options)), expected, strict=True):
-            np.testing.assert_allclose(got, wanted, rtol=2e-4, atol=2e-4)
+            largest = np.nanmax(np.abs(wanted), initial=1)  # long float32 sums cancel
+            np.testing.assert_allclose(got, wanted, rtol=2e-4, atol=2e-5 * largest)
 
 
 @needs_kernel
