@@ -33,8 +33,8 @@ def dtype_named(dtype: int | str) -> np.dtype:
 
 @operator(
     "Copy", "Alias", "EnsureCPUOutput", "CopyFromCPUInput", "CopyCPUToGPU", "CopyGPUToCPU",
-    "EnsureDense",
-    padding=counted(), strings=True,
+    "EnsureDense", "AliasWithName",
+    padding=counted(), ignore=("name", "is_backward"), strings=True,
 )  # fmt: skip
 def copy(x: Rows) -> Rows:
     """`x` itself. Arrays never change, so a later write to either blob leaves the other alone."""

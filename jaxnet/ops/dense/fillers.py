@@ -22,7 +22,8 @@ from jaxnet.ops.padding import Padded, Rows, counted
 from jaxnet.ops.registry import operator
 
 __all__ = [
-    "constant_fill", "diagonal_fill", "given_tensor_bool_fill", "given_tensor_double_fill",
+    "constant_fill", "diagonal_fill", "float16_constant_fill",
+    "given_tensor_bool_fill", "given_tensor_double_fill",
     "given_tensor_fill", "given_tensor_int16_fill", "given_tensor_int64_fill",
     "given_tensor_int_fill", "range_", "range_fill",
 ]  # fmt: skip
@@ -100,6 +101,12 @@ def constant_fill(
     constant = _constant(value, dtype)
     fill = constant if value_input is None else scalar_of(value_input, "the value")
     return padded_as(like, jnp.full(sizes, fill, fill.dtype if dtype is None else constant.dtype))
+
+
+@operator("Float16ConstantFill")
+def float16_constant_fill(*, value: float = 0.0, shape: Sizes = ()) -> Rows:
+    """A float16 tensor full of `value`."""
+    return constant_fill(value=value, dtype="float16", shape=shape)
 
 
 @filler("DiagonalFill")

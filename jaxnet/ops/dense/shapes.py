@@ -94,7 +94,8 @@ def _resolved(wanted: Sequence[int], old: Sequence[int]) -> tuple[int, ...]:
 
 
 def _keeps_padding(x: Rows, new_shape: Any, shape: Sequence[int] | None) -> bool:
-    return new_shape is None and bool(shape) and math.prod(x.shape) > 0 and shape[0] <= 0
+    wanted = np.ravel(shape if new_shape is None else new_shape)
+    return math.prod(x.shape) > 0 and wanted.size > 0 and wanted[0] in (0, -1)
 
 
 @operator("Reshape", static=("new_shape",), padding=counted("x", when=_keeps_padding), strings=True)
