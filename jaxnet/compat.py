@@ -104,8 +104,8 @@ MODULES: dict[str, tuple[str, ...]] = {
         """algebra arg_scope array_helpers control_ops conv db_input dropout elementwise_linear fc
         nonlinearity normalization pooling train""",
     ),
-    "caffe2.python.onnx": (),
-    **_alike("caffe2.python.onnx", "jaxnet.onnx", "backend frontend"),
+    "caffe2.python.onnx": ("jaxnet.onnx",),
+    **_alike("caffe2.python.onnx", "jaxnet.onnx", "backend frontend helper"),
 }
 
 
