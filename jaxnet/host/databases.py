@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import itertools
 import os
 import threading
@@ -21,14 +20,14 @@ from jaxnet.proto import caffe2_pb2
 from jaxnet.proto.reading import parse_binary
 
 
-class DBReader(abc.ABC):
+class DBReader:
     """An endless supply of records, which threads may share. `source` names it in errors."""
 
     source: str
 
-    @abc.abstractmethod
     def read(self) -> bytes:
         """The value of the next record."""
+        raise NotImplementedError
 
 
 @saved_as("DBReader")

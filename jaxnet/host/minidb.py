@@ -119,7 +119,7 @@ class DB:
     def __init__(self, path: str, mode: Mode) -> None:
         self._path = path
         with _naming(path, "open"):
-            self._file: BinaryIO = open(path, mode.value)  # type: ignore[assignment]  # noqa: SIM115
+            self._file: BinaryIO = open(path, mode.value)  # noqa: SIM115
         self.close = weakref.finalize(self, self._file.close)
 
     def new_cursor(self) -> Cursor:

@@ -13,10 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxnet import ops
 from jaxnet.engine import HostContext, host_operator
 from jaxnet.host.blobs import holding
 from jaxnet.ops.checks import expect
+from jaxnet.ops.dense import metrics
 
 
 class StatRegistry:
@@ -113,7 +113,7 @@ def accumulate_histogram(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The counts of this run, and of all runs of the created net."""
     with jax.enable_x64(True):
-        counts, context.state["total"] = ops.accumulate_histogram(
+        counts, context.state["total"] = metrics.accumulate_histogram(
             jnp.asarray(x),
             context.state.get("total"),
             lower_bound=lower_bound,

@@ -39,7 +39,8 @@ class Body:
         names = {name: f"{name}_incoming_grad" for name in sorted(seeds)}
         if (key := tuple(names)) not in self._backward:
             with EmptyNameScope():
-                ops, found = GradientRegistry.GetBackwardPass(self._net.op, names)
+                ops, by_reference = GradientRegistry.GetBackwardPass(self._net.op, names)
+            found = {str(blob): gradient for blob, gradient in by_reference.items()}
             runner = Runner(caffe2_pb2.NetDef(name=f"{self._net.name}_grad", op=ops))
             # A blob that is read without effect and then overwritten still maps to its seed.
             wanted = [n for n in self.reads if n in found and found[n] != names.get(n)]

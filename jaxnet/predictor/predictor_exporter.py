@@ -82,7 +82,7 @@ class PredictorExportMeta:
 
 
 def _zero_fill(name: str, meta: PredictorExportMeta, ws: workspace.Workspace) -> Any:
-    value = to_host(ws.store.get(name)) if ws.has_blob(name) else None
+    value: Any = to_host(ws.store.get(name)) if ws.has_blob(name) else None
     is_tensor = isinstance(value, np.ndarray)
     shape = (meta.shapes or {}).get(name, value.shape if is_tensor else None)
     if shape is None:

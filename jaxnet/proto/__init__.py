@@ -6,6 +6,12 @@ as generated code does not. After editing a `.proto` file, install `grpcio-tools
     python -m grpc_tools.protoc -I. --descriptor_set_out=descriptors.binpb *.proto
 """
 
+import os
+
+# Old scripts ask for a backend that protobuf has since replaced, and now fails to import with.
+if os.environ.get("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION") == "cpp":
+    del os.environ["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"]
+
 from jaxnet.proto import caffe2_pb2, metanet_pb2, predictor_consts_pb2
 
 __all__ = ["caffe2_pb2", "metanet_pb2", "predictor_consts_pb2"]
