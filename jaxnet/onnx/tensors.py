@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from jaxnet.errors import DataError
 from jaxnet.ops.checks import expect
 from jaxnet.ops.dtypes import usable
 
@@ -40,11 +41,9 @@ def to_array(tensor: onnx.TensorProto | onnx.SparseTensorProto | bytes) -> np.nd
         dense.flat[places] = values
         return dense
     # Left to itself, `numpy_helper` would look for the file in the working directory.
-    expect(
-        tensor.data_location != onnx.TensorProto.EXTERNAL,
-        f"the values of tensor '{tensor.name}' are in a file beside the model",
-        fix="pass the model's path instead of the loaded message",
-    )
+    if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        what = f"the values of tensor '{tensor.name}' are in a file beside the model"
+        raise DataError(what, fix="pass the model's path instead of the loaded message")
     if tensor.data_type == onnx.TensorProto.STRING:
         return np.array(list(tensor.string_data), object).reshape(tuple(tensor.dims))
     return numpy_helper.to_array(tensor)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from typing import Any, Literal
 
@@ -152,12 +153,8 @@ def resize(
 
 
 @operator("onnx::Upsample", static=("scales",))
-def upsample(x: jax.Array, scales: np.ndarray | None, *, mode: Mode = "nearest") -> jax.Array:
-    return resize(
-        x,
-        None,
-        scales,
-        mode=mode,
-        coordinate_transformation_mode="asymmetric",
-        nearest_mode="floor",
-    )
+def upsample(x: jax.Array, scales: Any, *, mode: Mode = "nearest") -> jax.Array:
+    along_axes = functools.partial(resize, mode=mode, coordinate_transformation_mode="asymmetric")
+    # The nearest element was the one after on an axis that shrinks, and otherwise the one before.
+    shrunk = along_axes(x, None, np.minimum(scales, 1), nearest_mode="ceil")
+    return along_axes(shrunk, None, np.maximum(scales, 1), nearest_mode="floor")
