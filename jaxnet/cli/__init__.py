@@ -13,13 +13,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxnet import __version__
-from jaxnet.cli import demo, evaluate, inspect, predict, run, train
+from jaxnet.cli import demo, evaluate, export, inspect, predict, run, train
 from jaxnet.cli.compilation_cache import use_compilation_cache
 from jaxnet.errors import JaxnetError
 
 __all__ = ["main"]
 
-_SUBCOMMANDS = (train, evaluate, predict, inspect, run, demo)
+_SUBCOMMANDS = (train, evaluate, predict, export, inspect, run, demo)
 _EXAMPLES = """\
 examples:
   jaxnet demo

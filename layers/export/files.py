@@ -76,7 +76,9 @@ def _check(target: Path, format: str, quantize: int | None) -> None:
 def _write_hashing(file: Path, encoder: Encoder) -> list[str]:
     """Says how hashed columns become rows, for a client in any language. Returns their names."""
     features = (*encoder.categories, *encoder.lists)
-    buckets = {f.name: encoder.vocabularies[f.table].buckets for f in features if is_hashed(encoder, f)}
+    buckets = {
+        f.name: encoder.vocabularies[f.table].buckets for f in features if is_hashed(encoder, f)
+    }
     if buckets:
         file.write_text(json.dumps({"buckets": buckets, "rule": _HASH}, indent=1) + "\n")
     return list(buckets)
@@ -93,8 +95,12 @@ def _write_onnx(file: Path, scoring: ScoringNet, model: Model) -> list[str]:
     is_large = sum(x.nbytes for x in scoring.params.values()) > _LARGEST_MESSAGE
     onnx_model.save(message, file, f"{file.name}.data" if is_large else None)
     if is_large:
-        notes.append(f"The tables are too large for one ONNX file, so they are in {file.name}.data.")
-    if hashed := _write_hashing(hashing := file.with_name(f"{file.name}.hashing.json"), model.encoder):
+        notes.append(
+            f"The tables are too large for one ONNX file, so they are in {file.name}.data."
+        )
+    if hashed := _write_hashing(
+        hashing := file.with_name(f"{file.name}.hashing.json"), model.encoder
+    ):
         notes.append(
             f"ONNX cannot hash text, so the file takes rows, not keys, for {', '.join(hashed)}. "
             f"{hashing.name} says how to work them out."
@@ -104,8 +110,23 @@ def _write_onnx(file: Path, scoring: ScoringNet, model: Model) -> list[str]:
 
 def _write_stablehlo(file: Path, scoring: ScoringNet, model: Model) -> list[str]:
     file.write_bytes(stablehlo.serialize(scoring, model.encoder))
-    folder = file.with_name(f"{file.name}.encoder")
+    folder = _encoder_folder(file)
     folder.mkdir()
-    model.encoder.save(folder)
+    for name, content in model.encoder.files().items():
+        (folder / name).write_bytes(content)
     _write_hashing(folder / "hashing.json", model.encoder)
     return [f"StableHLO takes encoded rows. The scaling and vocabularies are in {folder.name}."]
+
+
+def _encoder_folder(path: str | os.PathLike[str]) -> Path:
+    return Path(f"{os.fspath(path)}.encoder")
+
+
+def encoder_beside(path: str | os.PathLike[str]) -> Encoder:
+    """The encoder that was written beside the StableHLO file at `path`."""
+    folder = _encoder_folder(path)
+    try:
+        return Encoder.from_files({file.name: file.read_bytes() for file in folder.iterdir()})
+    except (OSError, KeyError) as error:
+        fix = "copy that folder along with the file"
+        raise DataError(f"cannot read the encoder in {folder}", got=str(error), fix=fix) from None

@@ -60,7 +60,9 @@ def build(scoring: ScoringNet, encoder: Encoder, score_names: Sequence[str]) -> 
 
     blobs: dict[str, Value] = {}
     if scoring.numbers:
-        columns = [x for feature in encoder.dense for x in _scaled(g, feature, *given[feature.name])]
+        columns = [
+            x for feature in encoder.dense for x in _scaled(g, feature, *given[feature.name])
+        ]
         blobs[scoring.numbers] = g.Concat(*columns, axis=1)
     for category, category_blobs in zip(encoder.categories, scoring.categories):
         ids = rows_of(category, *given[category.name])
@@ -79,4 +81,6 @@ def build(scoring: ScoringNet, encoder: Encoder, score_names: Sequence[str]) -> 
 
 def save(model: onnx.ModelProto, file: Path, data_file: str | None) -> None:
     """With `data_file`, the parameters go into that file beside the model."""
-    onnx.save_model(model, file, "protobuf", save_as_external_data=bool(data_file), location=data_file)
+    onnx.save_model(
+        model, file, "protobuf", save_as_external_data=bool(data_file), location=data_file
+    )

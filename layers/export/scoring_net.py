@@ -14,6 +14,7 @@ from jaxnet.proto.caffe2_pb2 import NetDef, OperatorDef
 from jaxnet.schema.features import Encoder
 
 _POOLS = {f"SparseLengths{kind}": f"Lengths{kind}" for kind in ("Sum", "Mean", "WeightedSum")}
+_PARTS = ("codes", "scale", "bias")
 _FACTOR_BYTES = 8  # a quantized row's scale and bias
 
 
@@ -53,10 +54,9 @@ class ScoringNet:
         categories = [nets.ids[feature.name] for feature in encoder.categories]
         lists = [nets.ids[feature.name] for feature in encoder.lists]
         ones = {lengths for lengths, _ in categories}
-        net = NetDef(op=[part for op in nets.predict.op for part in _in_parts(op, ones)])
+        ops = [part for op in nets.predict.op for part in _in_parts(op, ones)]
         params = {name: np.asarray(value) for name, value in model.params.items()}
-        if quantize:
-            _quantize(net, params)
+        net = NetDef(op=_quantized(ops, params) if quantize else ops)
         return cls(net, params, nets.numbers, categories, lists, nets.scores)
 
 
@@ -73,13 +73,29 @@ def _in_parts(op: OperatorDef, ones: set[str]) -> Iterator[OperatorDef]:
         yield OperatorDef(type=_POOLS[op.type], input=[rows, *weights, lengths], output=op.output)
 
 
-def _quantize(net: NetDef, params: dict[str, np.ndarray]) -> None:
-    """Stores in 8 bits each table that is only gathered from, unless its rows are too short to gain."""
-    for name, table in params.items():
-        if table.dtype != np.float32 or table.ndim != 2 or 3 * table.shape[1] <= _FACTOR_BYTES:
+def _is_table(name: str, value: np.ndarray, ops: list[OperatorDef]) -> bool:
+    """Whether it is only gathered from, and has rows long enough for bytes to be smaller."""
+    fits = value.dtype == np.float32 and value.ndim == 2 and 3 * value.shape[1] > _FACTOR_BYTES
+    return fits and all(op.type == "Gather" and not op.arg for op in ops if name in op.input)
+
+
+def _quantized(ops: list[OperatorDef], params: dict[str, np.ndarray]) -> Iterator[OperatorDef]:
+    """Replaces each table in `params` by codes, with a scale and a bias for each row."""
+    tables = [name for name, value in params.items() if _is_table(name, value, ops)]
+    for name in tables:
+        fused = np.asarray(engine.jit(float_to_fused_8bit_rowwise_quantized)(params.pop(name)))
+        factors = fused[:, -_FACTOR_BYTES:].copy().view(np.float32)
+        parts = fused[:, :-_FACTOR_BYTES], factors[:, :1], factors[:, 1:]
+        params.update((f"{name}/{part}", x.copy()) for part, x in zip(_PARTS, parts))
+    for op in ops:
+        if op.type != "Gather" or op.input[0] not in tables:
+            yield op
             continue
-        readers = [op for op in net.op if name in op.input]
-        if readers and all(op.type == "Gather" and not op.arg for op in readers):
-            params[name] = np.asarray(engine.jit(float_to_fused_8bit_rowwise_quantized)(table))
-            for op in readers:
-                op.type = "GatherFused8BitRowwise"
+        (table, ids), (rows,) = op.input, op.output
+        for part in _PARTS:
+            yield OperatorDef(
+                type="Gather", input=[f"{table}/{part}", ids], output=[f"{rows}/{part}"]
+            )
+        yield OperatorDef(type="Cast", input=[f"{rows}/codes"], output=[rows])
+        yield OperatorDef(type="Mul", input=[rows, f"{rows}/scale"], output=[rows])
+        yield OperatorDef(type="Add", input=[rows, f"{rows}/bias"], output=[rows])

@@ -52,5 +52,7 @@ def serialize(scoring: ScoringNet, encoder: Encoder) -> bytes:
         return jnp.where(fits & (verdict[0] == 0), outputs[scoring.scores], jnp.nan)
 
     with jax.enable_x64(False):
-        exported = jax.export.export(jax.jit(score), platforms=PLATFORMS)(*_argument_shapes(encoder))
+        exported = jax.export.export(jax.jit(score), platforms=PLATFORMS)(
+            *_argument_shapes(encoder)
+        )
     return bytes(exported.serialize())

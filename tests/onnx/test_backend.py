@@ -13,7 +13,7 @@ from jaxnet import engine
 from jaxnet.errors import BuildError, DataError, OperatorError
 from jaxnet.onnx import backend, helper
 
-TYPES = "float32 float64 bool int8 int16 int32 int64 uint8 uint16 uint32".split()
+TYPES = ["float32", "float64", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32"]
 
 
 def parse(graph, opset=18, imports=""):
@@ -121,7 +121,9 @@ def test_wrong_inputs(affine, inputs, message):
 
 
 def test_indices_are_checked_at_full_width():
-    model = backend.prepare(parse("g (float[3] x, int64[1] i) => (float[1] y) { y = Gather (x, i) }"))
+    model = backend.prepare(
+        parse("g (float[3] x, int64[1] i) => (float[1] y) { y = Gather (x, i) }")
+    )
     x = np.float32([1, 2, 3])
     assert model.run([x, [-1]]).y == 3
     with pytest.raises(OperatorError, match=r"'i'\[0\] is 4294967297, outside \[-3, 3\)"):

@@ -12,10 +12,9 @@ import pytest
 
 from jaxnet.cli import main
 from jaxnet.errors import BuildError, DataError
-from jaxnet.layers.export import files, onnx_inputs, stablehlo_inputs
+from jaxnet.layers.export import encoder_beside, files, onnx_inputs, stablehlo_inputs
 from jaxnet.layers.ranking import Ranker
 from jaxnet.onnx import backend
-from jaxnet.schema.features import Encoder
 
 ROLES = {
     "price": "number", "count": "number", "when": "time", "place": "vector", "item": "category",
@@ -90,7 +89,7 @@ def onnx_scores(path, encoder):
 
 def stablehlo_scores(path, requests):
     function = jax.export.deserialize(bytearray(path.read_bytes()))
-    encoder = Encoder.load(f"{path}.encoder")
+    encoder = encoder_beside(path)
     return [function.call(*stablehlo_inputs(encoder, rows)) for rows in requests]
 
 
@@ -185,7 +184,11 @@ def test_the_command_says_what_it_wrote(model, tmp_path, monkeypatch, capsys):
     assert main(["export", "model/", "--quantize", "8"]) == 0
     said = capsys.readouterr().err
     assert "Wrote model.onnx" in said and "model.onnx.hashing.json" in said
-    assert sorted(x.name for x in tmp_path.iterdir()) == ["model", "model.onnx", "model.onnx.hashing.json"]
+    assert sorted(x.name for x in tmp_path.iterdir()) == [
+        "model",
+        "model.onnx",
+        "model.onnx.hashing.json",
+    ]
 
 
 def test_leaves_other_files_alone(model, tmp_path):

@@ -30,12 +30,9 @@ def run_elsewhere(model, feeds):
 X, Y, CUBE, IMAGE = signed(4, 6), signed(4, 6), signed(4, 3, 2), signed(2, 4, 7, 7)
 LENGTHS, IDS = np.array([0, 2, 0, 0, 3, 1, 0], np.int32), np.array([4, 0, 4, 2, 1, 3])
 TABLE, ROWS, FLAGS = signed(5, 3), signed(6, 3), X > 0
-UNIT_INTERVAL = "Acos Asin Log Log1p Logit Reciprocal Rsqrt Sqrt".split()
-ANY_FLOAT = """Abs Alias Atan Ceil Copy Cos Cosh Cube Elu EnsureCPUOutput Erf Exp Floor Gelu HardSigmoid
-IsNaN LeakyRelu Mish Negative Normalize Relu Selu Shape Sigmoid Sign Sin Sinh Softplus Softsign Sqr
-StopGradient Swish Tan Tanh ThresholdedRelu FlattenToVec ArgMax ArgMin""".split()
-PAIRS = """Add Sub Mul Div EQ NE LT LE GT GE Sum Max Min Mean DotProduct CosineSimilarity
-SquaredL2Distance""".split()
+UNIT_INTERVAL = ["Acos", "Asin", "Log", "Log1p", "Logit", "Reciprocal", "Rsqrt", "Sqrt"]
+ANY_FLOAT = ["Abs", "Alias", "Atan", "Ceil", "Copy", "Cos", "Cosh", "Cube", "Elu", "EnsureCPUOutput", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid", "IsNaN", "LeakyRelu", "Mish", "Negative", "Normalize", "Relu", "Selu", "Shape", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqr", "StopGradient", "Swish", "Tan", "Tanh", "ThresholdedRelu", "FlattenToVec", "ArgMax", "ArgMin"]
+PAIRS = ["Add", "Sub", "Mul", "Div", "EQ", "NE", "LT", "LE", "GT", "GE", "Sum", "Max", "Min", "Mean", "DotProduct", "CosineSimilarity", "SquaredL2Distance"]
 NHWC = {"order": "NHWC"}
 ELEMENTWISE = [
     *[(name, [floats(4, 6)], {}) for name in UNIT_INTERVAL],

@@ -167,7 +167,9 @@ def test_corners(op_type, opset, inputs, outputs, attributes):
     arrays = {f"x{at}": np.asarray(x) for at, x in enumerate(inputs)}
     node = onnx.helper.make_node(op_type, arrays, [f"y{at}" for at in range(outputs)], **attributes)
     declared = [
-        onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(x.dtype), None)
+        onnx.helper.make_tensor_value_info(
+            name, onnx.helper.np_dtype_to_tensor_dtype(x.dtype), None
+        )
         for name, x in arrays.items()
     ]
     results = [onnx.ValueInfoProto(name=name) for name in node.output]
