@@ -77,9 +77,7 @@ def guess(evidence: Evidence, role: str | None, skips_bad_rows: bool) -> Feature
     values, odd = _parse_all(texts, lambda text: _number(text, notation))
     if odd > _ODD_SHARE and _parse_all(texts, lambda text: _time(text, notation))[1] <= _ODD_SHARE:
         return Time(name)
-    joined = any("," in text for text in values) and (
-        hints.suggests(name, "list") or (notation.decimal is None and odd > 0)
-    )
+    joined = _only_look_like_numbers(name, values)
     if (odd or joined) and (separator := _separator(name, texts, notation, False)) is not None:
         return _guess_list(name, texts, separator, None)
     if odd > _ODD_SHARE and not (hints.id_or_amount(name) == "amount" and _few_odd(texts, values)):
@@ -89,6 +87,15 @@ def guess(evidence: Evidence, role: str | None, skips_bad_rows: bool) -> Feature
     if _are_ids(name, texts, values, has_words=odd > 0 and not skips_bad_rows):
         return Category(name, name)
     return Number(name)
+
+
+def _only_look_like_numbers(name: str, values: dict[str, float]) -> bool:
+    """Whether cells such as 1,2 and 101 205 310 are lists rather than punctuated numbers."""
+    pieces = [re.split("[, ]", text) for text in values if "," in text or " " in text]
+    if pieces and hints.suggests(name, "list") and hints.id_or_amount(name) != "amount":
+        return True
+    threes = all(len(piece) == 3 for found in pieces for piece in found)
+    return threes and len(pieces) >= 10 and max(map(len, pieces)) > 2
 
 
 def _few_odd(texts: dict[str, int], values: dict[str, float]) -> bool:
@@ -192,7 +199,7 @@ def _separator(name: str, texts: dict[str, int], notation: Notation, certain: bo
         joined = _first_of({text: n for text, n in texts.items() if mark in text})
         if not joined:
             continue
-        items = {item.strip() for text in joined for item in lists.items(text, mark)}
+        items = {item.strip() for text in joined for item in text.split(mark)}
         share = sum(n for text, n in texts.items() if mark in text) / total
         coded = all(" " not in item and any(map(str.isdigit, item)) for item in items if item)
         tight = mark != " " and not any(mark + " " in text for text in joined)

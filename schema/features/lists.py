@@ -81,7 +81,9 @@ def _unbracket(text: str, separators: str) -> Sequence[Any]:
 
 def key_and_weight(item: Any) -> tuple[Any, Any]:
     """Takes apart a pair, a struct of two fields or "key:weight". A bare key weighs 1."""
-    if isinstance(item, Mapping):
+    if isinstance(item, str) and in_brackets(item):
+        item = items(item, ",")
+    elif isinstance(item, Mapping):
         item = list(item.values())
     if is_list(item):
         if len(item) != 2:

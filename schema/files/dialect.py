@@ -61,6 +61,8 @@ def detect(text: str, separator: str | None, find_header: bool) -> Dialect:
     mark = best if scores[best] else separator or "\t"
     rows = samples[mark]
     start = _header_place(rows) if find_header else 0
+    if find_header and not separator and rows and len(rows[start].fields) == 1:
+        return Dialect("\t", [], samples["\t"])  # One column, whose commas are its own.
     return Dialect(mark, rows[:start], rows[start:])
 
 

@@ -37,7 +37,8 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8-sig",
 }
-_WINDOWS = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gbk", "cp949"]
+_LATIN = ["cp1252", "cp1250"]
+_WINDOWS = [*_LATIN, "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gbk", "cp949"]
 _MEBIBYTES_SEARCHED_FOR_ACCENTS = 256
 
 
@@ -174,7 +175,8 @@ class Stored:
             codecs.getincrementaldecoder("utf-8")().decode(block)
         except UnicodeError:
             words = dict.fromkeys(w for w in re.split(rb"[\s,;]", block) if not w.isascii())
-            matches = charset_normalizer.from_bytes(b" ".join(words), cp_isolation=_WINDOWS)
+            pages = _WINDOWS if re.search(rb"[\x80-\xff]{3}", block) else _LATIN
+            matches = charset_normalizer.from_bytes(b" ".join(words), cp_isolation=pages)
             best = matches.best()
             # Latin code pages differ in a few letters, so the commonest wins whenever it fits.
             western = any("cp1252" in m.could_be_from_charset and m.chaos < 0.1 for m in matches)
