@@ -1,13 +1,17 @@
-"""Runs an iterator on another thread, a few items ahead of its consumer."""
+"""Runs an iterator on other threads, a few items ahead of its consumer."""
 
 import atexit
+import collections
 import contextlib
+import os
 import queue
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
 _running: set[Callable[[], None]] = set()
 
 
@@ -61,3 +65,23 @@ def in_background(items: Iterator[T], depth: int) -> Iterator[Iterator[T]]:
         yield consume()
     finally:
         stop()
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_ahead(function: Callable[[T], U], items: Iterator[T]) -> Iterator[U]:
+    """`map`, on a few threads if the machine has cores to spare beside the model's."""
+    workers = min(cores() // 2 - 1, 4)
+    if workers < 1:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(workers, "jaxnet-data") as pool:
+        pending: collections.deque = collections.deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -6,6 +6,7 @@ These functions are the definition. Whole columns take shortcuts only where the 
 import datetime
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,7 +51,8 @@ def key(value: Any, notation: Notation) -> str:
         mark = notation.decimal if isinstance(value, str) else "."
         text = found.get(mark or ".") or next(iter(found.values()), text)
         return _ZERO_FRACTION.sub(r"\1", text)
-    return RESPELLED.get(text, text)
+    # macOS writes an accent as a character of its own.
+    return RESPELLED.get(text, text) if text.isascii() else unicodedata.normalize("NFC", text)
 
 
 def number(value: Any, notation: Notation) -> float:

@@ -33,6 +33,18 @@ def plain(array: pa.Array) -> pa.Array:
     return array
 
 
+def coded(array: pa.Array) -> tuple[pa.Array, np.ndarray] | None:
+    """A column's small dictionary of text, with a null at its end, and each row's place in it."""
+    if not pa.types.is_dictionary(array.type) or not is_text(array.dictionary):
+        return None
+    values = array.dictionary
+    if len(values) > len(array) or values.nbytes > MAX_CELL_BYTES:
+        return None
+    places = array.indices.cast(pa.int32())
+    places = places.fill_null(len(values)) if places.null_count else places
+    return pa.concat_arrays([values, pa.nulls(1, values.type)]), places.to_numpy()
+
+
 def is_text(array: pa.Array) -> bool:
     return array.type == pa.string()
 
@@ -64,8 +76,8 @@ def among(places: np.ndarray) -> Iterator[None]:
 def by_value(array: pa.Array, rule: Rule, notation: Notation) -> tuple[list[Any], np.ndarray]:
     """Applies `rule` to each distinct value. Returns the results, and each row's place in them."""
     try:
-        coded = array.dictionary_encode(null_encoding="encode")
-        distinct, places = coded.dictionary, coded.indices.to_numpy()
+        encoded = array.dictionary_encode(null_encoding="encode")
+        distinct, places = encoded.dictionary, encoded.indices.to_numpy()
     except pa.ArrowNotImplementedError:
         distinct, places = array, np.arange(len(array))
     # As NumPy scalars, float32 values keep their short spelling.
@@ -111,7 +123,9 @@ def keys(array: pa.Array, notation: Notation) -> pa.Array:
     unusual = np.zeros(len(text), bool)
     if ((lengths > 0) & (lengths <= _LONGEST_RESPELLED)).any():
         unusual |= as_mask(pc.is_in(text, _RESPELLED))
-    if b"." in data or b"," in data or not data.isascii():
+    if not data.isascii():
+        unusual |= ~as_mask(pc.string_is_ascii(text))
+    if b"." in data or b"," in data:
         unusual |= as_mask(pc.match_substring_regex(text, f"^{cells.PUNCTUATED_NUMBER}$"))
     if not unusual.any():
         return text

@@ -11,7 +11,7 @@ from jaxnet.schema.features.options import FeatureOptions
 from jaxnet.schema.features.vocabulary import Vocabulary
 
 _SMALL_VOCABULARY = 10_000
-_SMALLEST_MERGE = 50_000
+_SMALLEST_MERGE = 10_000
 
 
 class KeyCounts:
@@ -21,37 +21,51 @@ class KeyCounts:
         self.capacity = capacity
         self.total = 0
         self.exact = True
-        self._keys = [pa.array([], pa.string())]
-        self._counts = [np.zeros(0, np.int64)]
+        self._known = Vocabulary(pa.array([], pa.string()), np.zeros(1, np.int64))
+        self._new: list[tuple[pa.Array, np.ndarray]] = []
 
-    def add(self, keys: pa.Array) -> None:
-        distinct, counts = pc.value_counts(keys).flatten()
-        self._keys.append(distinct)
-        self._counts.append(counts.to_numpy())
+    def add(self, keys: pa.Array) -> tuple[pa.Array, np.ndarray]:
+        """Returns the counts of these keys alone."""
+        if not pa.types.is_dictionary(keys.type):
+            keys = keys.dictionary_encode()
+        counts = np.bincount(keys.indices.to_numpy(), minlength=len(keys.dictionary))
+        distinct = keys.dictionary
+        if not counts.all():
+            distinct, counts = distinct.filter(pa.array(counts > 0)), counts[counts > 0]
         self.total += len(keys)
-        # Waiting until the new keys match the old in number keeps the total time linear.
-        if sum(map(len, self._keys[1:])) > max(len(self._keys[0]), _SMALLEST_MERGE):
+        # Keys that are already known are counted in place. Only the others wait for a merge.
+        rows = self._known.lookup(distinct)
+        np.add.at(self._known.counts, rows, counts)
+        if len(new := np.flatnonzero(rows == 0)):
+            self._new.append((distinct.take(new), counts[new]))
+        # Waiting for new keys in proportion to the old keeps the total time linear.
+        if sum(len(met) for _, met in self._new) > max(len(self._known) // 2, _SMALLEST_MERGE):
             self.result()
+        return distinct, counts
 
     @classmethod
     def union(cls, parts: Sequence["KeyCounts"]) -> "KeyCounts":
+        if len(parts) == 1:
+            return parts[0]
         whole = cls(parts[0].capacity)
-        whole._keys, whole._counts = map(list, zip(*(part.result() for part in parts)))
+        whole._new = [part.result() for part in parts]
         whole.total = sum(part.total for part in parts)
         return whole
 
     def result(self) -> tuple[pa.Array, np.ndarray]:
         """The distinct keys, and how often each came."""
-        if len(self._keys) > 1:
-            coded = pa.chunked_array(self._keys).combine_chunks().dictionary_encode()
-            counts = np.bincount(coded.indices.to_numpy(), np.concatenate(self._counts))
-            keys = coded.dictionary
+        if self._new:
+            pieces, met = zip(*self._new)
+            new = pa.concat_arrays(pieces).dictionary_encode()
+            added = np.bincount(new.indices.to_numpy(), np.concatenate(met)).astype(np.int64)
+            keys = pa.concat_arrays([self._known.keys, new.dictionary])
+            counts = np.concatenate([self._known.counts[1:], added])
             if len(keys) > self.capacity:
                 # Among equals the newer stay, or no key that starts late could ever get in.
                 kept = np.sort(np.argsort(counts, kind="stable")[-self.capacity :])
                 keys, counts, self.exact = keys.take(kept), counts[kept], False
-            self._keys, self._counts = [keys], [counts.astype(np.int64)]
-        return self._keys[0], self._counts[0]
+            self._known, self._new = Vocabulary(keys, np.concatenate([[0], counts])), []
+        return self._known.keys, self._known.counts[1:]
 
     def vocabulary(self, options: FeatureOptions, old: Vocabulary | None = None) -> Vocabulary:
         """The keys of `old`, in their rows, then the new keys that are common enough."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jaxnet.schema.features import description, saving, targets
+from jaxnet.schema.features import columns, description, saving, targets
 from jaxnet.schema.features.dense import Number, Time, Vector
 from jaxnet.schema.features.encoded import Encoded, Unseen
 from jaxnet.schema.features.options import Target
@@ -99,12 +99,11 @@ class Encoder:
 
     def _encode_columns(self, rows: Rows, labels: bool) -> Encoded:
         target = targets.of_columns(self.target, rows) if labels else ()
-        # Filled by column, which is contiguous, and turned once at the end.
-        numbers = np.empty((self.width, len(rows)), np.float32)
+        numbers = _by_column(self.width, len(rows), np.float32)
         values = (v for f in self.dense for v in f.encode(rows.convert(f.name, f.raw)))
         for place, column in enumerate(values):
             numbers[place] = column
-        ids = np.empty((len(self.categories), len(rows)), np.int32)
+        ids = _by_column(len(self.categories), len(rows), np.int32)
         for place, feature in enumerate(self.categories):
             ids[place] = rows.convert(feature.name, self.vocabularies[feature.table].rows_of_column)
         lists = tuple(
@@ -156,11 +155,19 @@ class Encoder:
         return cls(**saving.from_files(files))
 
 
+def _by_column(width: int, rows: int, dtype: type) -> np.ndarray:
+    """A matrix to fill a column at a time, and then transpose.
+
+    The padding keeps the columns from starting a power of two apart, and so sharing cache lines.
+    """
+    return np.empty((width, rows + 16), dtype)[:, :rows]
+
+
 def _joined(pieces: Sequence[Any]) -> Any:
     if pieces[0] is None:
         return None
     if isinstance(pieces[0], tuple):
         return tuple(map(_joined, zip(*pieces)))
     if isinstance(pieces[0], pa.Array):
-        return pa.chunked_array(pieces).to_numpy()
+        return pa.chunked_array(map(columns.plain, pieces)).to_numpy()
     return np.concatenate(pieces)

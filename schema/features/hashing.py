@@ -43,18 +43,29 @@ def salted(values: np.ndarray, seed: int | str) -> np.ndarray:
 def hash_keys(keys: pa.Array) -> np.ndarray:
     """`hash_key` of each string."""
     offsets, data = text_bytes(keys)
-    # Element i is the eight bytes that start at byte i.
-    words = np.ndarray(len(data) + 1, "<u8", data + bytes(8), strides=(1,))
-    starts, left = offsets[:-1].astype(np.intp), np.diff(offsets).astype(np.intp)
-    hashes = (left + 1).astype(np.uint64) * np.uint64(_GOLDEN)
-    rows: np.ndarray | slice = slice(None)
+    left = np.diff(offsets)
+    if (offsets & 7).any():
+        # Element i is the eight bytes that start at byte i.
+        words = np.ndarray(len(data) + 1, "<u8", data + bytes(8), strides=(1,))
+        return _absorb(words, offsets[:-1].astype(np.intp), left, 8)
+    return _absorb(np.frombuffer(data + bytes(8), "<u8"), offsets[:-1] >> 3, left, 1)
+
+
+def _absorb(words: np.ndarray, places: np.ndarray, left: np.ndarray, stride: int) -> np.ndarray:
+    """Hashes strings of `left` bytes, whose words are `stride` apart from `places` on."""
+    hashes = state = (left + 1).astype(np.uint64) * np.uint64(_GOLDEN)
+    empty = np.flatnonzero(left == 0)
+    rows = None
     while len(left):
-        if left.min() <= 0:
-            longer = np.flatnonzero(left > 0)
-            rows = longer if isinstance(rows, slice) else rows[longer]
-            starts, left = starts[longer], left[longer]
-        hashes[rows] = scramble(hashes[rows] ^ (words[starts] & _FIRST_BYTES[np.minimum(left, 8)]))
-        if left.max(initial=0) <= 8:
-            break
-        starts, left = starts + 8, left - 8
+        word = words[places]
+        if stride > 1:
+            word &= _FIRST_BYTES.take(left, mode="clip")
+        state ^= word
+        scramble(state)
+        if rows is not None:
+            hashes[rows] = state
+        longer = np.flatnonzero(left > 8)
+        rows = longer if rows is None else rows[longer]
+        state, places, left = state[longer], places[longer] + stride, left[longer] - 8
+    hashes[empty] = _GOLDEN
     return hashes

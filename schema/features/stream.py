@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from jaxnet.errors import BuildError, DataError
-from jaxnet.schema.features.background import in_background
+from jaxnet.schema.features.background import in_background, map_ahead
 from jaxnet.schema.features.blocks import BLOCK_ROWS, Blocks, regroup
 from jaxnet.schema.features.encoded import Encoded, Unseen
 from jaxnet.schema.features.encoder import Encoder
@@ -31,14 +31,13 @@ def encode_batches(
     source = open_source(data)
     keep = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
     names = encoder.columns(labels)
-    source.resolve(names)
     # A kept column may be a feature too, under another spelling.
     asked = dict(zip(source.resolve(names), names))
     kept = [asked.get(real, name) for name, real in zip(keep, source.resolve(keep))]
 
     def batches() -> Iterator[tuple[Encoded, pa.Table]]:
-        for batch in source.batches([*names, *kept]):
-            encoded, rows = encoder.encode_rows(batch, labels, unseen)
+        read = source.batches([*names, *kept])
+        for encoded, rows in map_ahead(lambda r: encoder.encode_rows(r, labels, unseen), read):
             if len(rows):
                 yield encoded, pa.table([rows.columns[name] for name in kept], names=keep)
 
@@ -92,8 +91,8 @@ class Stream:
         self._running = contextlib.ExitStack()
 
         def encode() -> Iterator[Encoded]:
-            for rows in source.batches(encoder.columns(labels=True)):
-                yield encoder.encode_rows(rows, labels=True)[0]
+            batches = source.batches(encoder.columns(labels=True))
+            return map_ahead(lambda rows: encoder.encode_rows(rows, labels=True)[0], batches)
 
         once = epochs == 1 and self._rows is not None and not self._sorted
         self._blocks = Blocks(encode, keep=not once or self.rows <= self._window * BLOCK_ROWS)

@@ -166,8 +166,8 @@ class CategorySummary(Summary):
 
     def add(self, raw: Any) -> None:
         self.rows += len(raw)
-        self.missing += len(raw) - np.count_nonzero(pc.binary_length(raw).to_numpy())
-        self.counts.add(raw)
+        distinct, counts = self.counts.add(raw)
+        self.missing += int(counts[pc.binary_length(distinct).to_numpy() == 0].sum())
 
     def distinct(self) -> int:
         keys = self.counts.result()[0]

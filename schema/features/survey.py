@@ -1,13 +1,15 @@
 """One pass over the training rows, which notices when a column is not what its first rows said."""
 
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from jaxnet.errors import DataError
 from jaxnet.schema.features import columns, targets
-from jaxnet.schema.features.background import in_background
+from jaxnet.schema.features.background import cores, in_background
 from jaxnet.schema.features.cells import MISSING_NUMBERS
 from jaxnet.schema.features.counting import Sample
 from jaxnet.schema.features.guessing import EMPTY, Evidence, Feature, Ignored, guess
@@ -148,14 +150,16 @@ class Survey:
             return labels, [self._parse(rows, feature) for feature in used.values()]
 
         names = [*self._target.columns, *used, *empty]
-        with in_background(self._source.batches(names), 1) as batches:
+        with (
+            in_background(self._source.batches(names), 1) as batches,
+            ThreadPoolExecutor(min(cores(), 8), "jaxnet-data") as pool,
+        ):
             for batch in batches:
                 self._reconsider(batch, {name: _first_filled(batch, name) for name in empty})
                 (labels, raws), rows = batch.without_bad(parse)
                 if len(rows):
                     self.labels.add(labels, rows)
-                    for summary, raw in zip(self.summaries.values(), raws):
-                        summary.add(raw)
+                    list(pool.map(lambda s, raw: s.add(raw), self.summaries.values(), raws))
                 if progress is not None:
                     progress(self.labels.rows)
         if not self.labels.rows:
@@ -176,12 +180,12 @@ class Survey:
                 problem.fix = ", ".join(filter(None, [problem.fix, f"pass {other} {name}"]))
             raise
         if name in self._watched:
-            offsets, data = columns.text_bytes(raw)
-            if found := [place for mark in b"|^" if (place := data.find(mark)) >= 0]:
-                self._watched.remove(name)
-                self._reconsider(
-                    rows, {name: int(np.searchsorted(offsets, min(found), "right")) - 1}
-                )
+            data = columns.text_bytes(getattr(raw, "dictionary", raw))[1]
+            if b"|" in data or b"^" in data:
+                joined = columns.as_mask(pc.match_substring_regex(columns.plain(raw), r"[|^]"))
+                if joined.any():
+                    self._watched.remove(name)
+                    self._reconsider(rows, {name: int(joined.argmax())})
         return raw
 
     def _reconsider(self, rows: Rows, surprises: Mapping[str, int | None]) -> None:

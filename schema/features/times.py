@@ -27,6 +27,7 @@ _CLOCK = re.compile(
     r"[ T,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?([AaPp][Mm])? ?(?:Z|UTC|GMT)?([+-][\d:]+)?$"
 )
 _YEAR_FIRST = re.compile(r"(\d{4})([./-])(\d{1,2})\2(\d{1,2})")
+_has_month_name = re.compile(r"(\d\d?[-, ]+)?[A-Za-z]{3,9}[-, ]+\d").match
 _WITH_MONTH_NAME = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 
 
@@ -87,7 +88,7 @@ def _parse_day(text: str, notation: Notation) -> dt.datetime:
         day, month = (match[3], match[1]) if order == "mdy" else (match[1], match[3])
         year = "%Y" if len(match[4]) == 4 else "%y"
         return dt.datetime.strptime(f"{day} {month} {match[4]}", f"%d %m {year}")
-    for layout in _WITH_MONTH_NAME:
+    for layout in _WITH_MONTH_NAME if _has_month_name(text) else ():
         with contextlib.suppress(ValueError):
             return dt.datetime.strptime(re.sub(r"[-, ]+", " ", text), layout)
     raise ValueError(text)

@@ -63,14 +63,16 @@ class Vocabulary:
 
     def rows_of_column(self, array: pa.Array, notation: Notation) -> np.ndarray:
         """The row of each cell, however it is typed or spelled, or MISSING."""
+        if small := columns.coded(array):
+            return self.rows_of_column(small[0], notation).take(small[1])
         array = columns.plain(array)
         if self.buckets or notation.decimal == "," or not columns.is_text(array):
             return self._rows_of_keys(columns.keys(array, notation))
         # Most cells are spelled as their key is, so only the others need tidying.
         rows = self.lookup(array)
-        others = np.flatnonzero(rows == 0)
         if self.missing_row:
             rows[rows == self.missing_row] = MISSING
+        others = np.flatnonzero(rows == 0)
         if len(others):
             with columns.among(others):
                 rows[others] = self._rows_of_keys(columns.keys(array.take(others), notation))

@@ -18,6 +18,8 @@ from jaxnet.schema.files.storage import Stored
 from jaxnet.schema.files.values import to_array
 
 _BATCH_BYTES = 16 << 20
+_SMALL_DICTIONARY_BYTES = 128 << 10
+_TEXT = (pa.string(), pa.large_string())
 
 
 class _TypedPart(Part):
@@ -85,25 +87,41 @@ class ParquetPart(_TypedPart):
         self._stored = stored
         with self._open() as file:
             self.set_schema(file.schema_arrow)
+            self._coded = _small_dictionaries(file)
 
-    def _open(self) -> pq.ParquetFile:
+    def _open(self, **options: Any) -> pq.ParquetFile:
         # Buffered reads take a few pages of each column at a time, however large a row group is.
         return pq.ParquetFile(
             self._stored.seekable_path(),
             buffer_size=1 << 16,
             pre_buffer=False,
             page_checksum_verification=True,
+            **options,
         )
 
     def batches(self, fields: list[int]) -> Iterator[pa.RecordBatch]:
         names = [self._schema.names[field] for field in fields]
-        with self._stored.reading(), self._open() as file:
+        with self._stored.reading(), self._open(read_dictionary=self._coded) as file:
             for group in range(file.num_row_groups):
                 facts = file.metadata.row_group(group)
                 fitting = _BATCH_BYTES * facts.num_rows // max(facts.total_byte_size, 1)
                 size = min(max(fitting, 256), BATCH_ROWS)
                 for batch in file.iter_batches(size, [group], names, use_threads=False):
                     yield batch.select(names)
+
+
+def _small_dictionaries(file: pq.ParquetFile) -> list[str]:
+    """The text columns with few values, which are far quicker to read and look up as codes."""
+    if not file.num_row_groups:
+        return []
+    text = {field.name for field in file.schema_arrow if field.type in _TEXT}
+    group = file.metadata.row_group(0)
+    return [
+        chunk.path_in_schema
+        for chunk in map(group.column, range(group.num_columns))
+        if chunk.path_in_schema in text and chunk.has_dictionary_page
+        if chunk.data_page_offset - chunk.dictionary_page_offset < _SMALL_DICTIONARY_BYTES
+    ]
 
 
 class ArrowPart(_TypedPart):

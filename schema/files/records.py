@@ -11,6 +11,7 @@ import pyarrow as pa
 from jaxnet.errors import DataError
 from jaxnet.schema.files.limits import MAX_CELL_BYTES, MAX_NESTING
 from jaxnet.schema.files.names import listed
+from jaxnet.schema.files.notation import detect_notation
 from jaxnet.schema.files.options import ReadOptions
 from jaxnet.schema.files.rows import BATCH_ROWS, BadValue, Part, Unreadable
 from jaxnet.schema.files.storage import Stored
@@ -20,7 +21,7 @@ from jaxnet.schema.files.values import to_array
 Path = tuple[Any, ...]
 TOO_DEEP = f"Values may be nested at most {MAX_NESTING} deep."
 # Numbers stay text until their column's role is known.
-_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
+_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
 
 
 def find_paths(records: Sequence[Mapping], where: str, above: Path = ()) -> list[Path]:
@@ -101,7 +102,13 @@ class JsonLinesPart(TextPart, _MappingPart):
                 where=self.name,
                 fix="convert it, for example with jq -c '.[]'",
             )
-        self.set_paths(self._parse(head, 1)[0])
+        records = self._parse(head, 1)[0]
+        self.set_paths(records)
+        cells = ([_follow(record, path) for record in records[:2000]] for path in self._paths)
+        texts = ([cell for cell in column if isinstance(cell, str)] for column in cells)
+        self.notation = self.notation._replace(
+            date_order=detect_notation(texts, self.notation).date_order
+        )
 
     def read(self, places: Sequence[int]) -> Iterator[tuple[list[pa.Array], np.ndarray]]:
         with self.stored.reading(), self.stored.open_text(self.encoding) as stream:

@@ -69,6 +69,10 @@ def test_one_id_in_every_type():
     assert ids(encoder, [True]) == [3]
 
 
+def test_both_spellings_of_an_accent_are_one_key():
+    assert ids(fit(["caf\u00e9", "cafe\u0301"]), ["cafe\u0301", "caf\u00e9"]) == [1, 1]
+
+
 @pytest.mark.parametrize(
     "kind",
     [
@@ -131,7 +135,7 @@ def test_requests_may_respell_names_but_not_leave_them_out(log, assert_same):
 
 
 words = st.sampled_from(
-    ["a", "b", "7", "7.0", "007", " a", "", "NULL", "True", "1,234", "é", "0.5"]
+    ["a", "b", "7", "7.0", "007", " a", "", "NULL", "True", "1,234", "é", "e\u0301", "0.5"]
 )
 written_lists = st.builds(
     lambda items, mark, brackets: brackets[:1] + mark.join(items) + brackets[1:],
@@ -179,7 +183,11 @@ def test_the_hash_never_changes():
 
 
 @seeded
-@given(st.lists(st.text("a1é\0𝄞", max_size=20)), st.integers(0, 3))
+@given(
+    st.lists(st.text("a1é\0𝄞", max_size=20))
+    | st.lists(st.sampled_from(["", "52e44668", "ab" * 8])),
+    st.integers(0, 3),
+)
 def test_bulk_hash_matches_the_plain_one(keys, start):
     hashes = hash_keys(pa.array(keys, pa.string())[start:])
     assert hashes.tolist() == [hash_key(key) for key in keys[start:]]

@@ -12,13 +12,14 @@ from jaxnet.schema.features import (
     Encoded,
     Stream,
     Target,
+    background,
     blocks,
     encode_batches,
     fit_encoder,
     split,
     stream,
 )
-from jaxnet.schema.files import open_source
+from jaxnet.schema.files import columnar, open_source
 
 ROWS = 20_001
 
@@ -97,6 +98,13 @@ def test_processes_share_the_same_global_batches(encoder, source):
 
     shares = zip(*(run(process=process, processes=3) for process in range(3)), strict=True)
     assert list(map(order, shares)) == [order([batch]) for batch in run()]
+
+
+def test_more_cores_change_nothing(encoder, table, monkeypatch, assert_same):
+    monkeypatch.setattr(columnar, "BATCH_ROWS", 1000)
+    monkeypatch.setattr(background, "cores", lambda: 16)
+    parts = [encoded for encoded, _ in encode_batches(encoder, table)]
+    assert_same(Encoded.concatenate(parts), encoder.encode(table))
 
 
 def test_groups_stay_together(encoder, source):
