@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -46,7 +46,7 @@ class NetInterface:
         self._output_record: Any = None
         self._attr_dict: defaultdict[str, list[Any]] = defaultdict(list)
         self._reserved: set[str] = set()
-        self._serial = 0
+        self._serials: Counter[str] = Counter()
         self._index: tuple[set[str], set[str]] | None = None
 
     @staticmethod
@@ -107,15 +107,15 @@ class NetInterface:
             raise KeyError(f"net '{self}' does not define blob '{text_of(blob_name)}'")
         return BlobReference(blob_name, self)
 
-    def _next_serial(self) -> int:
-        self._serial += 1
-        return self._serial - 1
+    def _numbered(self, stem: str) -> str:
+        self._serials[stem] += 1
+        return f"{stem}{self._serials[stem] - 1}"
 
     def NextBlob(self, prefix: object = "unnamed") -> BlobReference:
         """Reserves a name that this net has not used: `prefix`, or `prefix_auto_<n>`."""
         name = wanted = text_of(prefix)
         while name in self._reserved or self.BlobIsDefined(name):
-            name = f"{wanted}_auto_{self._next_serial()}"
+            name = self._numbered(f"{wanted}_auto_")
         self._reserved.add(name)
         return BlobReference(name)
 
@@ -129,7 +129,7 @@ class NetInterface:
             marks = itertools.chain([""], (f"_{n}" for n in itertools.count(2)))
             names = (f"{self}/{prefix}{mark}{tail}" for mark in marks)
         else:
-            names = (f"{self}_blob_{n}" for n in iter(self._next_serial, None))
+            names = (self._numbered(f"{self}_blob_") for _ in itertools.count())
         return next(name for name in names if not self.BlobIsDefined(ScopedName(name)))
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnet.engine import HostContext, host_operator
+from jaxnet.engine import HostContext, arguments_of, host_operator
 from jaxnet.errors import OperatorError
 from jaxnet.host.blobs import describe, holding, path_in
 from jaxnet.ops.checks import expect
@@ -42,7 +42,7 @@ def print_blob(
         _report(line, context, ".log" if to_file else None)
 
 
-@host_operator("Summarize")
+@host_operator("Summarize", when=lambda op: bool(arguments_of(op).get("to_file")))
 def summarize(x: np.ndarray, *, to_file: bool = False, context: HostContext) -> np.ndarray:
     """The minimum, maximum, mean and sample deviation, also appended to `<blob>.summary`."""
     expect(holding(x, np.ndarray).size, "there is nothing to summarize")

@@ -79,6 +79,13 @@ def test_print_assert_and_timers(run, capsys, tmp_path):
         run("Assert", "x", [], error_msg="no zeros")
 
 
+def test_a_summary_goes_to_a_file(run, tmp_path):
+    workspace.ResetWorkspace(tmp_path)
+    workspace.FeedBlob("x", np.array([1, 2, 3], np.float32))
+    run("Summarize", "x", [], to_file=1)
+    assert (tmp_path / "x.summary").read_text() == "1.0 3.0 2.0 1.0\n"
+
+
 def test_batches_from_a_database_wrap_round(run, tmp_path):
     db = workspace.C.create_db("minidb", tmp_path / "db", workspace.C.Mode.new)
     for n in range(3):

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from jaxnet import core, origins, schema, utils, workspace
+from jaxnet import core, origins, schema, utils, visualize, workspace
 from jaxnet.core import context, scope
 from jaxnet.errors import BuildError
 from jaxnet.proto import caffe2_pb2
@@ -87,6 +87,7 @@ def test_names_never_clash():
     names = [first.Relu("x"), first.Relu("x"), second.Relu("x"), *first.Split("x", 2)]
     names += [first.NextBlob("x"), first.NextBlob("x")]
     assert len({"x", *names}) == len(names) + 1
+    assert [first.NextBlob("y") for _ in range(2)] == ["y", "y_auto_0"]
 
 
 def test_edits_to_the_message_are_seen():
@@ -164,6 +165,14 @@ def test_a_seeded_net_repeats_itself():
 
     first = draws(1)
     assert (first == draws(1)).all() and (first != draws(9)).all() and (first[0] != first[1]).all()
+
+
+def test_patches_are_tiled_in_either_order():
+    patches = np.arange(3 * 2 * 2).reshape(3, 1, 2, 2)
+    tiled = visualize.tiled(patches.transpose(0, 2, 3, 1), ncols=2)
+    assert tiled[:, :, 0].tolist()[1:4] == [[2, 3, 5.5, 6, 7], [5.5] * 5, [8, 9, 5.5, 5.5, 5.5]]
+    pytest.importorskip("matplotlib").use("Agg")
+    np.testing.assert_array_equal(visualize.NCHW.ShowMultiple(patches, ncols=2), tiled[:, :, 0])
 
 
 def test_drawing():
