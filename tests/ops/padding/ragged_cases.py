@@ -7,7 +7,9 @@ from tests.ops.padding.cases import LENGTHS, batch, cases, fixed, given, values
 
 TABLE, ROWS, WEIGHTS, IDS, KEYS = fixed(4, 2), values(2), values(), values().ids(4), values().ids(9)
 RATE, STEP = fixed(1), given([3], np.int64)
-SEGMENTS = values().by(lambda d, _: np.repeat(np.arange(len(d.lengths)), d.lengths) // 2)
+SEGMENTS = values().by(
+    lambda d, _: np.repeat(np.arange(len(d.lengths)), d.lengths).astype("i") // 2
+)
 ODD = values().by(lambda _, shape: np.arange(shape[0]) % 2 == 1)
 ODD_ROWS = values().by(lambda d, shape: d.rng.random((shape[0] // 2, 2), np.float32))
 EVEN_ROWS = values().by(lambda d, shape: d.rng.random((-(shape[0] // -2), 2), np.float32))

@@ -52,9 +52,9 @@ def _quantizer(name: str, bits: int, layout: Layout) -> Callable[..., jax.Array]
 
     @member(name, doc, **_ROW_BY_ROW)
     def quantize(data: jax.Array, *, engine: str = "") -> jax.Array:
-        if bits == 8:
+        if bits == 8 and layout is FUSED[8]:
             return layout.pack(*codes.byte_codes(data))
-        return layout.pack(*codes.narrow_codes(data, bits, greedy=engine == "GREEDY"))
+        return layout.pack(*codes.narrow_codes(data, bits, greedy=bits < 8 and engine == "GREEDY"))
 
     return quantize
 

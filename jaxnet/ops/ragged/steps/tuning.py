@@ -119,7 +119,7 @@ def yellow_fin(
     means = follow(averages[:4], jnp.stack([jnp.sqrt(energy), energy, least, greatest]))
     distance = follow(averages[4], means[0] / means[1])
     flattest, steepest = jnp.maximum(jnp.exp(means[2:] / filled), epsilon)
-    variance = jnp.sum(grad_squares / filled - jnp.square(grad_mean / filled))
+    variance = means[1] / filled - jnp.sum(jnp.square(grad_mean / filled))
     best_lr, best_mu = _tuned(distance / filled, jnp.maximum(variance, epsilon), flattest, steepest)
     lr, mu = jnp.where(t > 1, follow(lr, best_lr), lr), jnp.where(t > 1, follow(mu, best_mu), mu)
     averages = jnp.append(means, distance)
