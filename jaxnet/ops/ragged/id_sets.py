@@ -82,7 +82,7 @@ def find(index: Rows, query: Rows, *, missing_value: int = -1) -> Rows:
     return with_rows_of(query, jnp.where(at < 0, missing_value, at).astype(index.dtype))
 
 
-@operator("MergeIdLists", wrt=(), padding=counted())
+@operator("MergeIdLists", wrt=(), padding=counted(), ragged=lambda: [*range(1, 256, 2)])
 def merge_id_lists(*lengths_and_ids: Rows) -> tuple[Rows, Padded]:
     """The sorted union of each example's lists, given lengths, ids, lengths, ids, ...
 

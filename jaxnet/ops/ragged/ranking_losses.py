@@ -67,7 +67,7 @@ def _with_slope_jvp(loss: Loss, primals: Any, tangents: Any) -> Any:
 def _evaluate(loss: Loss, scores: Rows, labels: Rows, lengths: Rows | None) -> tuple[Rows, Rows]:
     expect_floats(scores, "scores")
     for name, x in {"scores": scores, "labels": labels}.items():
-        ok = x.ndim > 0 and x.shape[1:] in ((), (1,))
+        ok = x.ndim > 0 and set(x.shape[1:]) <= {1}
         expect(ok, f"{name} must be one column", got=f"shape {x.shape}")
     whole = jnp.full(1, count_of(scores), jnp.int32)
     groups = Lists.over(whole if lengths is None else lengths, scores, "scores")

@@ -24,6 +24,8 @@ def sizes_of(ids: jax.Array, segments: int) -> jax.Array:
 
 
 def total(rows: jax.Array, ids: jax.Array, segments: int) -> jax.Array:
+    if segments == 0:  # JAX cannot differentiate a scatter into nothing
+        return widened(rows[:0])
     return jax.ops.segment_sum(widened(rows), ids, segments)
 
 
@@ -56,7 +58,7 @@ def _largest_jvp(
     rows, ids = primals
     top = largest(rows, ids, segments)
     moved = jnp.where(rows == take(top, ids), tangents[0], 0)
-    return top, jax.ops.segment_sum(moved, ids, segments)
+    return top, total(moved, ids, segments).astype(top.dtype)
 
 
 def shifted_exp(rows: jax.Array, ids: jax.Array, segments: int) -> tuple[jax.Array, jax.Array]:

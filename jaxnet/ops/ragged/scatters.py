@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxnet.ops.checks import expect, expect_rank
 from jaxnet.ops.padding import Padded, Rows, buffer_of, count_of, counted, with_rows_of
+from jaxnet.ops.ragged import reductions
 from jaxnet.ops.ragged.rows import flattened, nan_unless, scalar, slices_for, valid_ids
 from jaxnet.ops.registry import Scatter, operator
 
@@ -143,6 +144,6 @@ def sparse_to_dense(
     )
     ids, slices = slices_for(indices, values, "values")
     at = valid_ids(ids, size if like is None else count_of(like))
-    rows = nan_unless(jnp.sum(at >= 0) == count_of(ids), buffer_of(slices))
-    dense = jnp.zeros((size, *rows.shape[1:]), rows.dtype).at[at].add(rows, **DROP)
+    sums = reductions.total(buffer_of(slices), at, size).astype(values.dtype)
+    dense = nan_unless(jnp.sum(at >= 0) == count_of(ids), sums)
     return dense if like is None else with_rows_of(like, dense)

@@ -82,17 +82,17 @@ class Trial:
         return {n: y.exact() if isinstance(y, Padded) else np.array(y) for n, y in outputs.items()}
 
 
-def agrees_when_padded(case, seed, lists=5, share=1.0):
+def agrees_when_padded(case, seed, lists=5, mixed=False):
     """Compares padded with exact inputs. False if the operator asks for exact ones."""
     draw = Draw(seed + zlib.crc32(case.operator.encode()), lists)
     with jax.enable_x64(True):
         trial = Trial(case, draw)
-        chosen = [name for name in trial.paddable if draw.rng.random() < share]
+        chosen = draw.rng.permutation(trial.paddable)[int(mixed) :].tolist()
         padded = trial.exact | {name: poisoned(trial.exact[name], draw.rng) for name in chosen}
         try:
             expected = trial.fetched(trial.exact)
-        except OperatorError:
-            if lists:
+        except OperatorError as error:
+            if lists or error.__cause__:  # a cause is a fault inside JAX, not a refusal
                 raise
             return False  # the case has no empty form
         try:
@@ -124,12 +124,16 @@ def test_padding_changes_nothing_on_a_ranking_models_path(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
-def test_padding_changes_nothing(name):
-    """With every input padded, with only some, and on an empty batch."""
-    taken = [agrees_when_padded(case, seed=1) for case in CASES[name]]
-    assert any(taken), "no case reaches the operator with padding"
-    for case in CASES[name]:
-        agrees_when_padded(case, seed=2, lists=0)
-        if sum(x.kind != "fixed" for x in case.inputs) > 1:
-            agrees_when_padded(case, seed=3, share=0.5)
-    jax.clear_caches()
+class TestEveryOperator:
+    def test_all_inputs_padded(self, name):
+        taken = [agrees_when_padded(case, seed=1) for case in CASES[name]]
+        assert any(taken), "no case reaches the operator with padding"
+
+    def test_empty_batch(self, name):
+        for case in CASES[name]:
+            agrees_when_padded(case, seed=2, lists=0)
+
+    def test_some_inputs_padded(self, name):
+        for case in CASES[name]:
+            if sum(x.kind != "fixed" for x in case.inputs) > 1:
+                agrees_when_padded(case, seed=3, mixed=True)

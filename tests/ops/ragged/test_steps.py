@@ -2,7 +2,6 @@
 
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -134,14 +133,12 @@ def test_the_counter_fades_and_counts_each_occurrence(run):
     close(actual, np.array([2, 0, 0, 2, 0]), np.float32([3, 8, 8, 4, 8]))
 
 
-def test_yellow_fin_tunes_itself_down_a_quadratic(run):
-    def descend(w):
-        zeros = lambda n: jnp.zeros(n, jnp.float32)  # noqa: E731
-        state = (w, zeros(2), np.float32([0.01]), zeros(1), zeros(20), zeros(2), zeros(2), zeros(5))
-        step = lambda t, s: ops.yellow_fin(*s, s[0] * np.float32([1, 4]), t, beta=0.9)  # noqa: E731
-        return jax.lax.fori_loop(1, 200, step, state)
+def test_yellow_fin_gives_what_caffe2_gives_after_three_steps(run):
+    def step(state, inputs):
+        return ops.yellow_fin(*state, *inputs, beta=0.9, curv_win_width=2), None
 
-    w, _, lr, mu, *_ = run(descend, np.float32([3, -2]))
-    assert np.abs(w).max() < 0.1
-    assert lr[0] != np.float32(0.01)
-    assert 0 < mu[0] < 1
+    start = ([1, 2], [0, 0], [0.5], [0.1], [0, 0], [0, 0], [0, 0], [0] * 5)
+    inputs = np.float32([[1, 2], [-1, 0.5], [3, 1]]), np.array([1, 2, 3])
+    state, _ = run(lambda *x: jax.lax.scan(step, *x), tuple(map(np.float32, start)), inputs)
+    expected = [-0.39335, 0.14838, 1.34335, 0.50162, 0.42654, 0.13141, 2.30259, 0.22314]
+    np.testing.assert_allclose(np.concatenate(state[:5]), expected, atol=2e-5)
