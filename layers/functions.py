@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from jaxnet import core, schema
@@ -83,25 +83,33 @@ class FunctionalModel:
         """
         return ModelFunctions(self, dense_optimizer)
 
-    def init(self, key: Any) -> State:
-        """The first state: parameters, optimizer slots and a random key."""
-        return self._current().init(key)
+    # These are the methods of `functions()`, not wrappers around them: `jax.jit` remembers its
+    # trace of a function, so a changed model must hand out new ones.
 
-    def apply(self, params: Mapping[str, Any], batch: Batch) -> dict[str, Any]:
-        """The model's outputs, by name, for `state.params`."""
-        return self._current().apply(params, batch)
+    @property
+    def init(self) -> Callable[[Any], State]:
+        """`init(key)`: the first state, with parameters, optimizer slots and a random key."""
+        return self._current().init
 
-    def train_step(self, state: State, batch: Batch) -> tuple[State, dict[str, Any]]:
-        """The next state, and the outputs with "loss". Pass it to `jax.jit`."""
-        return self._current().train_step(state, batch)
+    @property
+    def apply(self) -> Callable[[Mapping[str, Any], Batch], dict[str, Any]]:
+        """`apply(state.params, batch)`: the model's outputs, by name."""
+        return self._current().apply
 
-    def batch(self, data: Any, rows: int | None = None, train: bool | None = None) -> Batch:
-        """See `ModelFunctions.batch`."""
-        return self._current().batch(data, rows, train)
+    @property
+    def train_step(self) -> Callable[[State, Batch], tuple[State, dict[str, Any]]]:
+        """`train_step(state, batch)`: the next state, and the outputs with "loss"."""
+        return self._current().train_step
 
-    def check(self, state: State) -> None:
-        """Raises the error, if any, that a compiled step has noted in `state`."""
-        self._current().check(state)
+    @property
+    def batch(self) -> Callable[..., Batch]:
+        """`batch(data, rows=None)`: see `ModelFunctions.batch`."""
+        return self._current().batch
+
+    @property
+    def check(self) -> Callable[[State], None]:
+        """`check(state)`: raises the error, if any, that a compiled step has met."""
+        return self._current().check
 
     def _current(self: Any) -> ModelFunctions:
         """The functions are made anew only when the model has changed."""

@@ -87,7 +87,7 @@ class LayerModelHelper(FunctionalModel, ModelParameters):
 
     def _adder(self, make: Callable[..., ModelLayer], name: str) -> Callable[..., Any]:
         def add(*args: Any, **kwargs: Any) -> Any:
-            with self._all_or_nothing(name):
+            with self._all_or_nothing(f"{name}, added at {origins.caller()}"):
                 return self.add_layer(make(self, *args, **kwargs))
 
         # For `model.FC?` and `help`.
@@ -98,7 +98,7 @@ class LayerModelHelper(FunctionalModel, ModelParameters):
         return add
 
     @contextlib.contextmanager
-    def _all_or_nothing(self, kind: str) -> Iterator[None]:
+    def _all_or_nothing(self, place: str) -> Iterator[None]:
         """A layer that fails names the user's line, and frees its names for the next try."""
         names, constants, layers = set(self._names), set(self.global_constants), len(self.layers)
         try:
@@ -108,7 +108,6 @@ class LayerModelHelper(FunctionalModel, ModelParameters):
                 self._names = names
                 for name in set(self.global_constants) - constants:
                     del self.global_constant_initializers[self.global_constants.pop(name)]
-            place = f"{kind}, added at {origins.caller()}"
             if isinstance(error, JaxnetError):
                 error.where = error.where or place
             else:

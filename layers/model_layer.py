@@ -80,6 +80,9 @@ class ModelLayer:
         tags: str | Iterable[str] | None = None,
         **kwargs: Any,
     ) -> None:
+        if not isinstance(prefix, str):
+            fix = "pass the arguments after the input by keyword"
+            raise BuildError("The name of a layer is a string.", got=repr(prefix), fix=fix)
         self.model = model
         self.name: str = model.next_layer_name(prefix)
         self.origin = origins.caller()

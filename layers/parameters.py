@@ -42,7 +42,7 @@ class LayerParameter:
     ps_param: LayerPsParam | None = None
     regularizer: Any = None
     shape: tuple[int, ...] | None = None
-    origin: str = dataclasses.field(default_factory=origins.caller)
+    origin: str = ""
 
     def __post_init__(self) -> None:
         if self.shape is None and self.initializer is not None:
@@ -136,7 +136,9 @@ class ModelParameters(ModelHelper):
             )
         sizes = None if shape is None else tuple(int(size) for size in shape)
         fill = _fill(blob, sizes, initializer) if self._initialize_params else None
-        param = LayerParameter(blob, optimizer, fill, ps_param, regularizer, sizes)
+        param = LayerParameter(
+            blob, optimizer, fill, ps_param, regularizer, sizes, origins.caller()
+        )
         if known := self._parameters.get(str(blob)):
             self._check_shared(known, param)
         return param

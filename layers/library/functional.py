@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from jaxnet import core, engine, schema
 from jaxnet.layers.model_layer import ModelLayer
 
@@ -71,7 +73,12 @@ def operator_layer(op_type: str) -> Callable[..., Functional]:
         name: str = op_type,
         **kwargs: Any,
     ) -> Functional:
-        return Functional(model, input_record, output_names_or_num, add_operator, name, **kwargs)
+        layer = Functional(model, input_record, output_names_or_num, add_operator, name, **kwargs)
+        if op_type == "TopK" and "output_dtypes" not in kwargs:
+            # Caffe2's records declare the positions as int32, though its blob holds int64 too.
+            for positions in layer.output_schema.all_scalars()[1:]:
+                positions.set_type((np.int32, positions.field_type().shape))
+        return layer
 
     vars(add_operator)["op_type"] = make.__name__ = op_type
     make.__doc__ = engine.definition(op_type).function.__doc__
