@@ -19,6 +19,7 @@ from jaxnet.engine.runner import steps_of
 from jaxnet.errors import BuildError, OperatorError
 from jaxnet.ops.checks import all_clear, raise_if_failed, report
 from jaxnet.ops.padding import Padded
+from jaxnet.ops.random_bits import derived
 
 __all__ = ["Batch", "NetFunctions", "State", "net_function"]
 
@@ -48,14 +49,11 @@ def _key_data(key: Any) -> jax.Array:
     """Two uint32 words from a seed or from any kind of key."""
     if np.ndim(key) == 0 and not jax.dtypes.issubdtype(jnp.result_type(key), jax.dtypes.prng_key):
         key = jax.random.key(key)
-    return jax.random.bits(key, (2,), jnp.uint32)
+    return jax.random.key_data(key)[-2:]
 
 
 def _next_keys(data: jax.Array) -> tuple[jax.Array, jax.Array]:
-    keys = jax.random.key_data(
-        jax.random.split(jax.random.wrap_key_data(data, impl="threefry2x32"))
-    )
-    return keys[0], keys[1]
+    return derived(data, 0), derived(data, 1)
 
 
 def net_function(

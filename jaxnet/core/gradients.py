@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from jaxnet import origins
 from jaxnet.core.blob_reference import BlobReference, text_of
@@ -19,7 +19,7 @@ from jaxnet.proto import caffe2_pb2
 
 __all__ = ["GradientRegistry", "GradientSlice"]
 
-Op = caffe2_pb2.OperatorDef
+Op: TypeAlias = caffe2_pb2.OperatorDef
 
 
 class GradientSlice(NamedTuple):

@@ -16,7 +16,7 @@ def _read_by(step: Step | HostStep) -> list[str]:
 
 
 def _written_by(step: Step | HostStep) -> list[str]:
-    return [name for name in (*(hidden for _, hidden in step.keeps), *step.outputs) if name]
+    return [*(hidden for _, hidden in step.keeps), *step.outputs]
 
 
 def reads(steps: Iterable[Step | HostStep]) -> list[str]:

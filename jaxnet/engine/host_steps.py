@@ -32,7 +32,10 @@ def _call(step: HostStep, store: Store, state: _State) -> Any:
     if "num_outputs" in host.signature.keywords:
         keywords = keywords | {"num_outputs": len(step.outputs)}
     with store.lock:
-        inputs = store.read(step.inputs)
+        if "" in step.inputs:
+            inputs = [store.read([name])[0] if name else None for name in step.inputs]
+        else:
+            inputs = store.read(step.inputs)
         if host.raw:
             for value in inputs:
                 share(value)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxnet.engine import analysis
@@ -15,6 +16,7 @@ from jaxnet.engine.steps import HostStep, Step
 from jaxnet.engine.tracer import Sizes, Tracer
 from jaxnet.engine.values import resolved
 from jaxnet.errors import OperatorError, RunError
+from jaxnet.ops.random_bits import derived
 
 
 def proto_of(net: Any) -> Any:
@@ -49,7 +51,7 @@ class PureNet:
         tracer = Tracer(
             self.steps,
             dict(blobs),
-            key_for=lambda step: _folded_in(seed, step.site.position),
+            key_for=lambda step: derived(jnp.asarray(seed), step.site.position + 2),
             sizes=sizes or {},
             folded=self._folded,
             net=self.name,
@@ -73,8 +75,3 @@ class PureNet:
             what = f"the values of '{blob}' decide a shape, and are not known while tracing"
             fix = "give the size as an argument or the blob as a constant, or use workspace.RunNet"
         return step.site.locate(OperatorError(what, fix=fix), self.name)
-
-
-def _folded_in(data: Any, position: int) -> jax.Array:
-    key = jax.random.wrap_key_data(data, impl="threefry2x32")
-    return jax.random.key_data(jax.random.fold_in(key, position))

@@ -110,9 +110,9 @@ class Store:
 
     def _read_one(self, name: str) -> Any:
         blobs, key = self._home(name)
-        if name and key not in blobs:
+        if key not in blobs:
             raise self.missing(name)
-        return blobs.get(key)
+        return blobs[key]
 
     def write(self, pairs: Iterable[tuple[str, Any]]) -> None:
         """Stores values that nothing else refers to."""

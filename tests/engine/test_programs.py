@@ -1,11 +1,14 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.stats
 
 from jaxnet import core, engine, ops
 from jaxnet.engine.compiling import Cache
 from jaxnet.engine.intake import shared_capacities
 from jaxnet.errors import OperatorError, RunError
+from jaxnet.ops.random_bits import unit_uniform
 
 
 @ops.operator("TestReverse")
@@ -129,3 +132,10 @@ def test_the_cache_drops_the_least_recently_used():
     cache.get("a")
     cache.put("c", 3, 4)
     assert [cache.get(key) for key in "abc"] == [1, None, 3]
+
+
+def test_random_bits_are_uniform_and_unrelated_across_rows_columns_and_keys():
+    draws = [np.asarray(unit_uniform(jax.random.key(seed), (2000, 50))) for seed in (0, 1)]
+    assert scipy.stats.kstest(draws[0].ravel(), "uniform").pvalue > 0.01
+    assert np.abs(np.corrcoef(np.hstack(draws).T) - np.eye(100)).max() < 0.1
+    assert abs(np.corrcoef(draws[0][1:].ravel(), draws[0][:-1].ravel())[0, 1]) < 0.01

@@ -32,6 +32,8 @@ namespace {
 constexpr int kAhead = 16;              // rows between a prefetch and its use
 constexpr int64_t kFloatsPerThread = 1 << 17;  // with less to do, waking a thread costs more
 constexpr int kListsPerTask = 512;
+constexpr uint32_t kBad = 1u << 31;       // in place of a row number; tables have fewer rows
+constexpr uint32_t kGolden = 0x9E3779B1;  // 2^32 over the golden ratio, for hashing
 enum Rule { kSgd, kAdagrad, kRowWiseAdagrad };
 
 // One table, and the feature that it is read with.
@@ -53,10 +55,6 @@ struct Job {
   float* pooled;         // the result of pooling, or its gradient
   int64_t lists, stride, floats;
   int rule;
-
-  INLINE uint64_t id(int64_t at) const {  // a negative one comes out huge
-    return wide_ids ? static_cast<const int64_t*>(ids)[at] : static_cast<const int32_t*>(ids)[at];
-  }
 };
 
 INLINE void prefetch(const float* row, int64_t width) {
@@ -91,171 +89,224 @@ struct Piece {
   }
 };
 
-// Pools some lists of one table. Returns the place of its first bad id, or its count.
-template <int Lanes>
-INLINE int32_t pool_lists(const Job& job, const Table& table, int64_t first, int64_t last) {
-  const int64_t width = table.width, stop = table.offsets[last];
-  const uint64_t rows = table.rows;
-  int32_t first_bad = table.count;
-  for (int64_t list = first; list < last; ++list) {
-    const int32_t begin = table.offsets[list], end = table.offsets[list + 1];
-    float* out = job.pooled + list * job.stride + table.column;
-    in_pieces(width, [&]<int N>(int64_t column) __attribute__((always_inline)) {
-      Piece<N, Lanes> sum;
-      bool bad = false;
-      for (int32_t at = begin; at < end; ++at) {
-        if (column == 0 && at + kAhead < stop && job.id(at + kAhead) < rows)
-          prefetch(table.data + job.id(at + kAhead) * width, width);
-        if (job.id(at) < rows) [[likely]] {
-          sum.add(table.data + job.id(at) * width + column, job.weights ? job.weights[at] : 1.f);
-        } else {
-          bad = true;
-          first_bad = std::min(first_bad, at - table.start);
-        }
-      }
-      if (table.mean && end - begin > 1)
-        for (auto& part : sum.parts) part /= static_cast<float>(end - begin);
-      sum.store(out + column);
-      if (bad) std::fill_n(out + column, N, std::numeric_limits<float>::quiet_NaN());
-    });
-  }
-  return first_bad;
-}
-
-// The distinct ids of a feature, each with a chain of the places where it occurs.
-struct Repeats {
-  struct Row { uint32_t id; int32_t head; };
-  struct Use { int32_t next, list; };
-  std::vector<Row> rows;
-  std::vector<Use> uses;
-  std::vector<int32_t> slots;  // a hash table of 1 + places in `rows`
-  int32_t distinct;
-
-  // Keeps only the ids of `part`, so that several threads can share one table.
-  INLINE void find(const Job& job, const Table& table, uint32_t part, uint32_t parts) {
-    int bits = 4;
-    while ((int64_t{1} << bits) < 2 * std::min<int64_t>(table.count, table.rows)) ++bits;
-    const uint32_t mask = (uint64_t{1} << bits) - 1;
-    slots.assign(size_t{1} << bits, 0);
-    rows.resize(std::max<size_t>(rows.size(), table.count + 1));
-    uses.resize(std::max<size_t>(uses.size(), table.count));
-    int32_t found = 0;
-    for (int32_t list = job.lists - 1; list >= 0; --list) {  // backwards, so that chains ascend
-      for (int32_t at = table.offsets[list + 1] - 1; at >= table.offsets[list]; --at) {
-        const uint64_t id = job.id(at);
-        // Sixteen neighbours go to one thread, since their row-wise moments share a cache line.
-        if (id >= static_cast<uint64_t>(table.rows) || (parts > 1 && (id >> 4) % parts != part)) continue;
-        uint32_t slot = (id * 0x9E3779B97F4A7C15) >> (64 - bits);
-        rows[found] = {static_cast<uint32_t>(id), -1};
-        int32_t row;
-        // Whether an id is new cannot be predicted, so no branch depends on it.
-        while (row = slots[slot] ? slots[slot] - 1 : found, rows[row].id != id) slot = (slot + 1) & mask;
-        slots[slot] = row + 1;
-        found += row == found;
-        uses[at - table.start] = {rows[row].head, list};
-        rows[row].head = at - table.start;
-      }
-    }
-    distinct = found;
+// Scratch space that a thread keeps from call to call, aligned to a cache line.
+template <typename T>
+struct Scratch {
+  std::vector<T> memory;
+  T* of(size_t size) {
+    if (memory.size() < size + 16) memory.resize(2 * size + 16);
+    return memory.data() + (-reinterpret_cast<uintptr_t>(memory.data()) % 64) / sizeof(T);
   }
 };
 
-template <int Lanes>
-INLINE void step_row(const Table& table, int rule, int64_t id, int uses, float* __restrict gradient) {
-  const int64_t width = table.width;
-  float* __restrict row = table.data + id * width;
-  const float rate = table.rate, epsilon = table.epsilon, decay = table.decay;
-  if (rule == kSgd) {
-    const float factor = decay == 1 ? 1 : std::pow(decay, static_cast<float>(uses));
-    for (int64_t i = 0; i < width; ++i) row[i] = factor * row[i] + rate * gradient[i];
-    return;
+// Copies ids out as row numbers, with kBad for those out of range. Says whether there are any.
+template <typename Id>
+INLINE bool narrow(const Id* __restrict ids, int32_t count, Id rows, uint32_t* __restrict out) {
+  uint32_t bad = 0;
+  for (int32_t at = 0; at < count; ++at) {
+    out[at] = ids[at] < rows ? ids[at] : kBad;
+    bad |= out[at];
   }
-  if (decay != 0)
-    for (int64_t i = 0; i < width; ++i) gradient[i] += decay * row[i];
+  return bad & kBad;
+}
+
+INLINE bool row_numbers(const Job& job, const Table& table, int32_t begin, int32_t end, uint32_t* out) {
+  if (job.wide_ids)
+    return narrow<uint64_t>(static_cast<const uint64_t*>(job.ids) + begin, end - begin, table.rows, out);
+  return narrow<uint32_t>(static_cast<const uint32_t*>(job.ids) + begin, end - begin, table.rows, out);
+}
+
+// Pools some lists of one table. Returns the place of its first bad id, or its count.
+template <int Lanes>
+INLINE int32_t pool_lists(const Job& job, const Table table, int64_t width, int64_t first, int64_t last) {
+  thread_local Scratch<uint32_t> scratch;
+  const int32_t base = table.offsets[first], count = table.offsets[last] - base;
+  uint32_t* rows = scratch.of(count + kAhead);
+  const bool any_bad = row_numbers(job, table, base, base + count, rows);
+  std::fill_n(rows + count, kAhead, 0);
+  const float* weights = job.weights ? job.weights + base : nullptr;
+  float* const pooled = job.pooled + table.column;
+  const int64_t stride = job.stride;
+  for (int64_t list = first; list < last; ++list) {
+    const int32_t begin = table.offsets[list] - base, end = table.offsets[list + 1] - base;
+    prefetch(pooled + std::min(list + 8, last - 1) * stride, width);
+    in_pieces(width, [&]<int N>(int64_t column) __attribute__((always_inline)) {
+      Piece<N, Lanes> sum;
+      for (int32_t at = begin; at < end; ++at) {
+        if (column == 0) prefetch(table.data + (rows[at + kAhead] & ~kBad) * width, width);
+        sum.add(table.data + (rows[at] & ~kBad) * width + column, weights ? weights[at] : 1.f);
+      }
+      if (table.mean)
+        for (auto& part : sum.parts) part /= static_cast<float>(std::max(end - begin, 1));
+      sum.store(pooled + list * stride + column);
+    });
+  }
+  if (!any_bad) return table.count;
+  for (int64_t list = first; list < last; ++list)
+    if (std::count(rows + (table.offsets[list] - base), rows + (table.offsets[list + 1] - base), kBad))
+      std::fill_n(pooled + list * stride, width, std::numeric_limits<float>::quiet_NaN());
+  return std::find(rows, rows + count, kBad) - rows + base - table.start;
+}
+
+// The distinct ids of a feature, each with a chain through the places where it occurs.
+struct Repeats {
+  struct Use { int32_t next, list; };
+  const uint32_t* rows;  // at each place
+  const Use* uses;       // at each place
+  const int32_t* heads;  // the first place of each distinct id, then kAhead harmless ones
+  int32_t distinct;
+};
+
+// Keeps only the ids of `part`, so that several threads can share one table. Whether an id is new
+// and where a list ends cannot be predicted, so no branch depends on either.
+INLINE Repeats find_repeats(const Job& job, const Table& table, uint32_t part, uint32_t parts) {
+  thread_local Scratch<uint32_t> row_space;
+  thread_local Scratch<Repeats::Use> use_space;
+  thread_local Scratch<int32_t> slot_space, head_space;
+  const int32_t count = table.offsets[job.lists] - table.start;
+  uint32_t* __restrict rows = row_space.of(count + 1);
+  Repeats::Use* __restrict uses = use_space.of(count + 1);
+  int32_t* __restrict heads = head_space.of(count + 1 + kAhead);
+  row_numbers(job, table, table.start, table.start + count, rows);
+  rows[count] = 0;
+  // Sixteen neighbours go to one thread, since their row-wise moments share a cache line.
+  for (int32_t at = 0; parts > 1 && at < count; ++at)
+    if (((rows[at] >> 4) * kGolden >> 16) * parts >> 16 != part) rows[at] = kBad;
+
+  // Until the last loop, `heads` counts the lists that end at each place, then flags first uses.
+  std::fill_n(heads, count + 1, 0);
+  for (int64_t list = 1; list <= job.lists; ++list) ++heads[table.offsets[list] - table.start];
+  for (int32_t at = 0, list = 0; at < count; ++at) uses[at].list = list += heads[at];
+
+  int bits = 4;
+  while (bits < 31 && (int64_t{1} << bits) < 4 * std::min<int64_t>(count, table.rows)) ++bits;
+  const uint32_t mask = (uint32_t{1} << bits) - 1;
+  int32_t* __restrict slots = slot_space.of(mask + size_t{1});  // the latest place seen of each id
+  std::fill_n(slots, mask + size_t{1}, count);
+  for (int32_t at = count - 1; at >= 0; --at) {  // backwards, so that chains ascend
+    const uint32_t row = rows[at];
+    __builtin_prefetch(slots + (rows[std::max(at - kAhead, 0)] * kGolden >> (32 - bits)));
+    uses[at].next = at;  // which leaves a bad id out, as if it were not a first use
+    if (row == kBad) continue;
+    uint32_t slot = row * kGolden >> (32 - bits);
+    while (std::min<uint32_t>(slots[slot] ^ count, rows[slots[slot]] ^ row))  // taken by another id
+      slot = (slot + 1) & mask;
+    uses[at].next = slots[slot];
+    slots[slot] = at;
+  }
+  std::fill_n(heads, count, 1);
+  for (int32_t at = 0; at < count; ++at) heads[uses[at].next] = 0;
+  int32_t distinct = 0;
+  for (int32_t at = 0; at < count; ++at) {
+    const int32_t is_first = heads[at];
+    heads[distinct] = at;
+    distinct += is_first;
+  }
+  std::fill_n(heads + distinct, kAhead, count);
+  return {rows, uses, heads, distinct};
+}
+
+// Steps one row. `gradient` is scratch, with zeros after it up to a multiple of eight.
+template <int Lanes>
+INLINE void step_row(const Table& table, int rule, int64_t width, int64_t id, int uses, float* __restrict gradient) {
+  float* __restrict row = table.data + id * width;
+  float keep = 1, step = table.rate;
+  if (rule == kSgd) {
+    if (table.decay != 1) keep = std::pow(table.decay, static_cast<float>(uses));
+  } else if (table.decay != 0) {
+    for (int64_t i = 0; i < width; ++i) gradient[i] += table.decay * row[i];
+  }
   if (rule == kAdagrad) {
     float* __restrict moment = table.moments + id * width;
     for (int64_t i = 0; i < width; ++i) {
       moment[i] += gradient[i] * gradient[i];
-      row[i] += rate * gradient[i] / (std::sqrt(moment[i]) + epsilon);
+      gradient[i] /= std::sqrt(moment[i]) + table.epsilon;
     }
-    return;
+  } else if (rule == kRowWiseAdagrad) {
+    Piece<8, 8>::Vector s = {};  // eight partial sums on every machine, so that all round alike
+    for (int64_t i = 0; i < width; i += 8) {
+      const auto part = *reinterpret_cast<const Piece<8, 8>::Vector*>(gradient + i);
+      s += part * part;
+    }
+    const float squares = ((s[0] + s[4]) + (s[2] + s[6])) + ((s[1] + s[5]) + (s[3] + s[7]));
+    step /= std::sqrt(table.moments[id] += squares / width) + table.epsilon;
   }
-  // Eight partial sums on every machine, so that all round alike.
-  Piece<8, 8> squares;
-  using Vector = typename Piece<8, 8>::Vector;
-  for (int64_t i = 0; i < width; i += 8) {  // the scratch row is padded with zeros
-    const Vector part = *reinterpret_cast<const Vector*>(gradient + i);
-    squares.parts[0] += part * part;
-  }
-  const Vector s = squares.parts[0];
-  const float total = ((s[0] + s[4]) + (s[2] + s[6])) + ((s[1] + s[5]) + (s[3] + s[7]));
-  const float step = rate / (std::sqrt(table.moments[id] += total / width) + epsilon);
   in_pieces(width, [&]<int N>(int64_t column) __attribute__((always_inline)) {
     Piece<N, Lanes> sum;
-    sum.add(row + column, 1);
+    sum.add(row + column, keep);
     sum.add(gradient + column, step);
     sum.store(row + column);
   });
 }
 
 template <int Lanes>
-INLINE int32_t update_rows(const Job& job, const Table& table, int64_t part, int64_t parts) {
-  thread_local Repeats kept;
-  thread_local std::vector<float> scratch;
-  Repeats& repeats = kept;
-  repeats.find(job, table, part, parts);
-
+INLINE void update_rows(const Job& job, const Table table, int64_t width, const Repeats repeats) {
   // A packed copy of this table's columns stays in the cache, which the strided ones would not.
-  const int64_t width = table.width, padded = (width + 15) / 16 * 16;
-  scratch.resize(std::max<size_t>(scratch.size(), 16 + padded + job.lists * width));
-  float* sum = scratch.data() + (-reinterpret_cast<uintptr_t>(scratch.data()) % 64) / 4;
-  float* gradients = sum + padded;
+  thread_local Scratch<float> scratch;
+  const int64_t lists = job.lists, stride = job.stride, padded = (width + 15) / 16 * 16;
+  float* const sum = scratch.of(padded + lists * width);
+  float* const gradients = sum + padded;
+  const float* const pooled = job.pooled + table.column;
   std::fill_n(sum, padded, 0.f);
-  for (int64_t list = 0; list < job.lists; ++list) {
-    const float* source = job.pooled + list * job.stride + table.column;
-    const int32_t length = table.offsets[list + 1] - table.offsets[list];
-    const float share = table.mean && length > 1 ? 1.f / length : 1.f;
+  for (int64_t list = 0; list < lists; ++list) {
+    prefetch(pooled + std::min(list + 8, lists - 1) * stride, width);
+    const float share = table.mean ? 1.f / std::max(table.offsets[list + 1] - table.offsets[list], 1) : 1.f;
     in_pieces(width, [&]<int N>(int64_t column) __attribute__((always_inline)) {
       Piece<N, Lanes> copy;
-      copy.add(source + column, share);
+      copy.add(pooled + list * stride + column, share);
       copy.store(gradients + list * width + column);
     });
   }
 
-  const Repeats::Row* rows = repeats.rows.data();
-  const Repeats::Use* chain = repeats.uses.data();
   const float* weights = job.weights ? job.weights + table.start : nullptr;
+  const int32_t end = table.offsets[lists] - table.start, rule = job.rule;
   for (int32_t at = 0; at < repeats.distinct; ++at) {
-    if (at + kAhead < repeats.distinct) {
-      const int64_t next = rows[at + kAhead].id;
-      prefetch(table.data + next * width, width);
-      if (job.rule == kAdagrad) prefetch(table.moments + next * width, width);
-      if (job.rule == kRowWiseAdagrad) __builtin_prefetch(table.moments + next);
-    }
+    const int64_t next = repeats.rows[repeats.heads[at + kAhead]];
+    prefetch(table.data + next * width, width);
+    if (rule == kAdagrad) prefetch(table.moments + next * width, width);
+    if (rule == kRowWiseAdagrad) __builtin_prefetch(table.moments + next);
     int uses = 0;
     in_pieces(width, [&]<int N>(int64_t column) __attribute__((always_inline)) {
       Piece<N, Lanes> total;
       uses = 0;
-      for (int32_t use = rows[at].head; use >= 0; use = chain[use].next, ++uses)
-        total.add(gradients + chain[use].list * width + column, weights ? weights[use] : 1.f);
+      for (int32_t use = repeats.heads[at]; use != end; use = repeats.uses[use].next, ++uses)
+        total.add(gradients + repeats.uses[use].list * width + column, weights ? weights[use] : 1.f);
       total.store(sum + column);
     });
-    step_row<Lanes>(table, job.rule, rows[at].id, uses, sum);
+    step_row<Lanes>(table, rule, width, repeats.rows[repeats.heads[at]], uses, sum);
   }
-  return 0;
+}
+
+// Calls body(width) with a constant for the usual widths, which unrolls every loop over a row.
+template <typename Body>
+INLINE auto with_width(int64_t width, Body&& body) {
+  switch (width) {
+    case 16: return body(16);
+    case 32: return body(32);
+    case 64: return body(64);
+    default: return body(width);
+  }
 }
 
 // The same loops, compiled once for each instruction set.
-using Loop = int32_t (*)(const Job&, const Table&, int64_t, int64_t);
-struct Loops { const char* name; Loop pool, update; };
+struct Loops {
+  const char* name;
+  int32_t (*pool)(const Job&, const Table&, int64_t first, int64_t last);
+  void (*update)(const Job&, const Table&, uint32_t part, uint32_t parts);
+};
 
-#define LOOPS(name, lanes, target)                                                                \
-  target int32_t pool_##name(const Job& job, const Table& table, int64_t a, int64_t b) {          \
-    return pool_lists<lanes>(job, table, a, b);                                                   \
-  }                                                                                               \
-  target int32_t update_##name(const Job& job, const Table& table, int64_t a, int64_t b) {        \
-    return update_rows<lanes>(job, table, a, b);                                                  \
-  }                                                                                               \
+#define LOOPS(name, lanes, target)                                                            \
+  target int32_t pool_##name(const Job& job, const Table& table, int64_t first, int64_t last) { \
+    return with_width(table.width, [&](int64_t width) __attribute__((always_inline)) {        \
+      return pool_lists<lanes>(job, table, width, first, last);                               \
+    });                                                                                       \
+  }                                                                                           \
+  target void update_##name(const Job& job, const Table& table, uint32_t part, uint32_t parts) { \
+    const Repeats repeats = find_repeats(job, table, part, parts);                            \
+    with_width(table.width, [&](int64_t width) __attribute__((always_inline)) {               \
+      update_rows<lanes>(job, table, width, repeats);                                         \
+    });                                                                                       \
+  }                                                                                           \
   constexpr Loops name = {#name, pool_##name, update_##name};
 
 LOOPS(baseline, 4, )

@@ -30,7 +30,7 @@ def pooled_rows(
     data = jnp.asarray(data)
     is_float = jnp.issubdtype(data.dtype, jnp.floating)
     dtype = jnp.promote_types(data.dtype, jnp.float32) if is_float else data.dtype
-    if 0 in (data.shape[0], ids.shape[0]):
+    if 0 in (data.shape[0], ids.shape[0], lengths.shape[0]):
         return jnp.zeros((lengths.shape[0], *data.shape[1:]), dtype)
     lists = list_of_each_id(lengths, ids.shape[0])
     trailing = range(1, data.ndim)
