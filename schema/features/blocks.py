@@ -63,12 +63,14 @@ class Blocks:
             self._file = None
         self._start_over()
 
-    def get(self, index: int) -> Encoded | None:
-        """None if the rows end before that block."""
+    def get(self, index: int, stop: threading.Event | None = None) -> Encoded | None:
+        """None if the rows end before that block, or if `stop` is set on the way there."""
         with self._lock:
             if index < self._count and not self._keep:
                 self._forget()
             while index >= self._count:
+                if stop is not None and stop.is_set():
+                    return None
                 block = self._advance()
                 if block is None or index < self._count:
                     return block

@@ -47,9 +47,9 @@ def key(value: Any, notation: Notation) -> str:
         return str(int(value)) if value.is_integer() else "" if value != value else str(value)
     text = single_text(value)
     if not text.isalnum() and _is_punctuated_number(text):
-        found = readings(text)
-        mark = notation.decimal if isinstance(value, str) else "."
-        text = found.get(mark or ".") or next(iter(found.values()), text)
+        # Points alone are left as they are, since they also make versions and addresses.
+        found = {} if text.isascii() and "," not in text else readings(text)
+        text = found.get(notation.decimal or ".") or next(iter(found.values()), text)
         return _ZERO_FRACTION.sub(r"\1", text)
     # macOS writes an accent as a character of its own.
     return RESPELLED.get(text, text) if text.isascii() else unicodedata.normalize("NFC", text)

@@ -17,6 +17,7 @@ Rule = Callable[[Any, Notation], Any]
 _RESPELLED = pa.array(list(cells.RESPELLED))
 _LONGEST_RESPELLED = max(map(len, cells.RESPELLED))
 _MISSING_NUMBERS = pa.array(sorted(cells.MISSING_NUMBERS))
+_IN_MICROSECONDS = {unit("ns"): unit("us") for unit in (pa.duration, pa.time64)}
 _NO_TEXT = pa.scalar(None, pa.string())
 
 
@@ -25,6 +26,9 @@ def plain(array: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     kind = array.type
+    if getattr(kind, "unit", None) == "ns":  # Python's own types end at microseconds.
+        coarser = _IN_MICROSECONDS.get(kind) or pa.timestamp("us", kind.tz)
+        return array.cast(coarser, safe=False)
     if pa.types.is_float16(kind):
         return array.cast(pa.float32())
     if kind in (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.null()):

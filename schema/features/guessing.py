@@ -52,6 +52,9 @@ class Evidence:
         elif columns.is_text(array):
             values, counts = pc.value_counts(pc.ascii_trim_whitespace(array)).flatten()
             self.texts.update(dict(zip(values.to_pylist(), counts.to_pylist())))
+        elif pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
+            moments = array.cast(pa.timestamp("s"), safe=False)[:100]
+            self.texts.update(moments.cast(pa.string()).to_pylist())
         elif pa.types.is_duration(array.type):
             self.texts.update(map(str, columns.numbers(array, notation).tolist()))
         else:
@@ -82,7 +85,9 @@ def guess(evidence: Evidence, role: str | None, skips_bad_rows: bool) -> Feature
         return _guess_list(name, texts, separator, None)
     if odd > _ODD_SHARE and not (hints.id_or_amount(name) == "amount" and _few_odd(texts, values)):
         return Category(name, name)
-    if hints.suggests(name, "time") and (unit := _time_unit(values, notation)):
+    if (hints.suggests(name, "time") or _like_epoch(name, values)) and (
+        unit := _time_unit(values, notation)
+    ):
         return Time(name, unit)
     if _are_ids(name, texts, values, has_words=odd > 0 and not skips_bad_rows):
         return Category(name, name)
@@ -96,6 +101,13 @@ def _only_look_like_numbers(name: str, values: dict[str, float]) -> bool:
         return True
     threes = all(len(piece) == 3 for found in pieces for piece in found)
     return threes and len(pieces) >= 10 and max(map(len, pieces)) > 2
+
+
+def _like_epoch(name: str, values: dict[str, float]) -> bool:
+    """Whether a column whose name tells nothing holds seconds or milliseconds from 2005 to 2040."""
+    least, most = min(values.values(), default=0), max(values.values(), default=0)
+    recent = any(1.1e9 * unit < least and most < 2.2e9 * unit for unit in (1, 1000))
+    return recent and hints.id_or_amount(name) is None
 
 
 def _few_odd(texts: dict[str, int], values: dict[str, float]) -> bool:
@@ -219,8 +231,10 @@ def _guess_list(
     cut = marks if separator else lists.SEPARATORS
     rows = []
     for text in _first_of(texts):
-        with contextlib.suppress(BadValue):
+        try:
             rows.append(lists.items(text, cut))
+        except BadValue:
+            rows.append(["0"])  # The full pass reports it, with its place.
     items = [item for row in rows for item in row if item not in (None, "")]
     lengths = Counter(len(row) for row in rows if row)
     size, alike = lengths.most_common(1)[0] if lengths else (0, 0)

@@ -20,6 +20,7 @@ _WORDS = {
 }
 _SETS = {kind: frozenset(words.split()) for kind, words in _WORDS.items()}
 _TALLIES = frozenset(["n", "num", "total", "avg", "mean", "count", "cnt", "sum"])
+_ALWAYS_ID = frozenset(["code", "type", "cat", "category", "sparse"])
 _ENDS_LIKE_ID = re.compile(r"(?<!pa)(?<!val)(?<!gr)(?<!hum)(?<!liqu)(?<!ac)(?<!b)id$")
 
 
@@ -40,7 +41,10 @@ def id_or_amount(name: str) -> str | None:
     for word in reversed(found):
         if word in _SETS["amount"]:
             return "amount"
-        if word in _SETS["id"] or _ENDS_LIKE_ID.search(word):
+        # A thing's name stands for its id only at the end: not in item_popularity.
+        if (word in _SETS["id"] and word == found[-1]) or word in _ALWAYS_ID:
+            return "id"
+        if _ENDS_LIKE_ID.search(word):
             return "id"
     return None
 

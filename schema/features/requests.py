@@ -32,9 +32,9 @@ def encode_requests(
     lists: list[tuple[list[int], list[int], list[float]]] = [([], [], []) for _ in encoder.lists]
     answers: list[list[float]] = [[] for _ in rules]
     names = encoder.columns(labels)
+    if not all(all(map(row.__contains__, names)) for row in rows):
+        rows = _renamed(rows, names)
     for place, row in enumerate(rows, 1):
-        if not all(map(row.__contains__, names)):
-            row = _renamed(row, names, place)
         try:
             for dense in encoder.dense:
                 numbers += dense.encode_cell(row[name := dense.name])
@@ -67,21 +67,24 @@ def encode_requests(
     return encoded
 
 
-def _renamed(row: Mapping, names: Sequence[str], place: int) -> dict[str, Any]:
-    """The row under the features' names, if it spells them otherwise or nests them."""
-    flat = dict(_flatten(row, "", 0))
+def _renamed(rows: Sequence[Mapping], names: Sequence[str]) -> list[dict[str, Any]]:
+    """The rows under the features' names, which they may spell otherwise or nest.
+
+    A key that some rows have is missing in the others. One that none has is likely a mistake.
+    """
+    flat = [dict(_flatten(row, "", 0)) for row in rows]
+    keys = dict.fromkeys(key for row in flat for key in row)
     for name in names:
-        # All the fields of a missing struct are missing.
-        parents = (name[:end] for end, letter in enumerate(name) if letter == ".")
-        if any(flat.get(parent, "") is None for parent in parents):
-            flat.setdefault(name, None)
+        # The fields of a struct may be left out, or the struct be None.
+        if any(name[:end] in keys for end, letter in enumerate(name) if letter == "."):
+            keys.setdefault(name)
+    columns = list(keys)
     try:
-        found = find_columns(names, list(flat), f"row {place}")
+        found = [columns[place] for place in find_columns(names, columns, "the request")]
     except DataError as error:
         error.fix = error.fix or "give every feature, with None for a value that is missing"
         raise
-    values = list(flat.values())
-    return {name: values[index] for name, index in zip(names, found)}
+    return [{name: row.get(key) for name, key in zip(names, found)} for row in flat]
 
 
 def _flatten(row: Mapping, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import threading
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any, Self
 
@@ -88,6 +89,7 @@ class Stream:
         lists = sum(1 + f.mean_length * (1 + f.weighted) for f in encoder.lists)
         row_bytes = 4 * (len(encoder.target.columns) + encoder.width + len(encoder.categories))
         self._window = max(int(WINDOW_BYTES / (row_bytes + 4 * lists) / BLOCK_ROWS), 1)
+        # Holds the threads of unfinished epochs, for `close` to end.
         self._running = contextlib.ExitStack()
 
         def encode() -> Iterator[Encoded]:
@@ -121,29 +123,25 @@ class Stream:
 
     def epoch(self, epoch: int, start_step: int = 0) -> Iterator[Encoded]:
         """The shuffled batches of an epoch (counted from 0), without the first `start_step`."""
-        windows = self._windows(epoch, start_step * self.batch_size, self.rows)
-        with self._ahead(windows, 1) as ready:
+        stop = threading.Event()
+        windows = self._windows(epoch, start_step * self.batch_size, self.rows, stop)
+        with self._running.push(contextlib.ExitStack()) as threads:
             pieces = (
                 window.take(order[start : start + _PIECE_ROWS])
-                for window, order in ready
+                for window, order in threads.enter_context(in_background(windows, 1))
                 for start in range(0, len(order), _PIECE_ROWS)
             )
-            with self._ahead(pieces, 2) as shuffled:
-                yield from map(self._own_share, regroup(shuffled, self.batch_size))
+            shuffled = threads.enter_context(in_background(pieces, 2))
+            threads.callback(stop.set)
+            yield from map(self._own_share, regroup(shuffled, self.batch_size))
 
     def in_order(self) -> Iterator[Encoded]:
         """The batches of the rows as they stand."""
         blocks = map(self._blocks.get, itertools.count())
         found: Any = itertools.takewhile(lambda block: block is not None, blocks)
-        with self._ahead(regroup(found, self.batch_size), 2) as ready:
+        with self._running.push(contextlib.ExitStack()) as threads:
+            ready = threads.enter_context(in_background(regroup(found, self.batch_size), 2))
             yield from map(self._own_share, ready)
-
-    @contextlib.contextmanager
-    def _ahead(self, items: Iterator[Any], depth: int) -> Iterator[Iterator[Any]]:
-        """`in_background`, which also ends if the stream is closed halfway through."""
-        with contextlib.ExitStack() as stack:
-            self._running.push(stack)
-            yield stack.enter_context(in_background(items, depth))
 
     def _own_share(self, batch: Encoded) -> Encoded:
         process, processes = self._share
@@ -152,7 +150,7 @@ class Stream:
         return batch[len(batch) * process // processes : len(batch) * (process + 1) // processes]
 
     def _windows(
-        self, epoch: int, skip: int, rows: int
+        self, epoch: int, skip: int, rows: int, stop: threading.Event
     ) -> Generator[tuple[Encoded, np.ndarray], None, None]:
         """Each window with the order of its rows, from row `skip` of the epoch on."""
         blocks = np.arange(-(-rows // BLOCK_ROWS))
@@ -162,17 +160,20 @@ class Stream:
             chosen = np.sort(blocks[start : start + self._window])
             sizes = np.minimum(rows - chosen * BLOCK_ROWS, BLOCK_ROWS)
             if skip < sizes.sum():
-                window = Encoded.concatenate(list(map(self._block, chosen.tolist(), sizes)))
+                window = self._gather(chosen, sizes, stop)
                 keys = window.groups if self._grouped else None
                 order = self._shuffled(np.arange(len(window)), epoch, index, keys)
                 yield window, order[skip:]
             skip = max(skip - int(sizes.sum()), 0)
 
-    def _block(self, index: int, size: int) -> Encoded:
-        block = self._blocks.get(index)
-        if block is None or len(block) != size:
-            raise DataError("The data changed while it was being read.", where=self._source.name)
-        return block
+    def _gather(self, indices: np.ndarray, sizes: np.ndarray, stop: threading.Event) -> Encoded:
+        blocks = []
+        for index, size in zip(indices.tolist(), sizes):
+            block = self._blocks.get(index, stop)
+            if block is None or len(block) != size:
+                raise DataError("The data changed while it was read.", where=self._source.name)
+            blocks.append(block)
+        return Encoded.concatenate(blocks)
 
     def _shuffled(
         self, items: np.ndarray, epoch: int, window: int, keys: np.ndarray | None = None

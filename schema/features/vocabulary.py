@@ -66,7 +66,7 @@ class Vocabulary:
         if small := columns.coded(array):
             return self.rows_of_column(small[0], notation).take(small[1])
         array = columns.plain(array)
-        if self.buckets or notation.decimal == "," or not columns.is_text(array):
+        if self.buckets or not columns.is_text(array):
             return self._rows_of_keys(columns.keys(array, notation))
         # Most cells are spelled as their key is, so only the others need tidying.
         rows = self.lookup(array)

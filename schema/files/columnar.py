@@ -13,7 +13,7 @@ from jaxnet.errors import DataError
 from jaxnet.schema.files.limits import MAX_NESTING
 from jaxnet.schema.files.options import ReadOptions
 from jaxnet.schema.files.records import TOO_DEEP
-from jaxnet.schema.files.rows import BATCH_ROWS, Part
+from jaxnet.schema.files.rows import BATCH_ROWS, SKIP_IN_PYTHON, Part
 from jaxnet.schema.files.storage import Stored
 from jaxnet.schema.files.values import to_array
 
@@ -107,6 +107,7 @@ class ParquetPart(_TypedPart):
                 fitting = _BATCH_BYTES * facts.num_rows // max(facts.total_byte_size, 1)
                 size = min(max(fitting, 256), BATCH_ROWS)
                 for batch in file.iter_batches(size, [group], names, use_threads=False):
+                    batch.validate(full=True)  # Parquet does not check that text is UTF-8.
                     yield batch.select(names)
 
 
@@ -148,7 +149,7 @@ class ArrowPart(_TypedPart):
 class TablePart(_TypedPart):
     """An Arrow table, a DataFrame or a dict of columns."""
 
-    skip_fix = "read it with ReadOptions(skip_bad_rows=True) to leave such rows out"
+    skip_fix = SKIP_IN_PYTHON
 
     def __init__(self, data: Any, options: ReadOptions) -> None:
         super().__init__("the table", options)

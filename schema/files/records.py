@@ -13,13 +13,14 @@ from jaxnet.schema.files.limits import MAX_CELL_BYTES, MAX_NESTING
 from jaxnet.schema.files.names import listed
 from jaxnet.schema.files.notation import detect_notation
 from jaxnet.schema.files.options import ReadOptions
-from jaxnet.schema.files.rows import BATCH_ROWS, BadValue, Part, Unreadable
+from jaxnet.schema.files.rows import BATCH_ROWS, SKIP_IN_PYTHON, BadValue, Part, Unreadable
 from jaxnet.schema.files.storage import Stored
 from jaxnet.schema.files.text import TextPart
 from jaxnet.schema.files.values import to_array
 
 Path = tuple[Any, ...]
 TOO_DEEP = f"Values may be nested at most {MAX_NESTING} deep."
+_MOST_OPTIONAL_FIELDS = 64
 # Numbers stay text until their column's role is known.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
 
@@ -37,11 +38,18 @@ def find_paths(records: Sequence[Mapping], where: str, above: Path = ()) -> list
     paths = []
     for key, found in objects.items():
         uses = Counter(inner for value in found for inner in value)
-        if uses and 2 * min(uses.values()) > len(found):
+        if uses and _is_struct(uses, len(found)):
             paths += find_paths(found, where, (*above, key))
         else:
             paths.append((*above, key))
     return paths
+
+
+def _is_struct(uses: Counter, objects: int) -> bool:
+    """A map's keys come and go. A struct has few, and some that are nearly always there."""
+    if 2 * min(uses.values()) > objects:
+        return True
+    return len(uses) <= _MOST_OPTIONAL_FIELDS and max(uses.values()) > 0.9 * objects
 
 
 def _follow(record: Any, path: Path) -> Any:
@@ -80,8 +88,10 @@ class _MappingPart(Part):
 
 
 class RecordsPart(_MappingPart):
+    skip_fix = SKIP_IN_PYTHON
+
     def __init__(self, records: Sequence[Mapping], options: ReadOptions) -> None:
-        super().__init__("the list of rows", options)
+        super().__init__("the table", options)
         self._records = records
         self.set_paths(records)
 

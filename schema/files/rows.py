@@ -18,6 +18,7 @@ from jaxnet.schema.files.options import ReadOptions
 
 T = TypeVar("T")
 BATCH_ROWS = 32_768
+SKIP_IN_PYTHON = "pass skip_bad_rows=True to leave such rows out"
 
 
 class BadValue(Exception):

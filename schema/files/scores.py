@@ -40,12 +40,19 @@ class ScoreWriter:
             self._stream.write(",".join(map(_as_cell, [*names, *scores])) + "\n")
             self._started = True
         columns = [
-            [self._cell(_shown(value)) for value in column.to_pylist()]
+            [self._cell(_shown(value)) for value in _values(column)]
             for column in ([] if kept is None else kept.columns)
         ]
         # Arrow writes the shortest text that reads back as the same float.
         columns += [pa.array(np.ravel(v)).cast(pa.string()).to_pylist() for v in scores.values()]
         self._stream.write("".join(",".join(row) + "\n" for row in zip(*columns, strict=True)))
+
+
+def _values(column: pa.ChunkedArray) -> list:
+    """Python would add digits to a float32, and drop a time's nanoseconds."""
+    if column.type == pa.float32():
+        return list(column.to_numpy())
+    return (column.cast(pa.string()) if pa.types.is_timestamp(column.type) else column).to_pylist()
 
 
 def _shown(value: object) -> str:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import pyarrow as pa
+
 from jaxnet.errors import DataError
 from jaxnet.schema.files.columnar import ArrowPart, ParquetPart, TablePart
 from jaxnet.schema.files.delimited import DelimitedPart
@@ -99,12 +101,14 @@ def open_source(data: Any, options: ReadOptions | None = None) -> Source:
     options = options or ReadOptions()
     if isinstance(data, str | os.PathLike):
         data = [data]
+    elif hasattr(data, "iloc") and _is_table(data) and _holds_dicts(data):
+        data = data.to_dict("records")
     part: Part
     if isinstance(data, list | tuple) and data and all(map(_is_path, data)):
         return _open_files([os.fspath(name) for name in data], options)
     if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
         part = RecordsPart(data, options)
-    elif isinstance(data, Mapping) or (hasattr(data, "__arrow_c_stream__") and _is_table(data)):
+    elif isinstance(data, Mapping) or _is_table(data):
         part = TablePart(data, options)
     else:
         raise DataError(
@@ -119,7 +123,15 @@ def _is_path(value: Any) -> bool:
 
 
 def _is_table(value: Any) -> bool:
-    return hasattr(value, "columns") or hasattr(value, "schema")
+    if hasattr(value, "iloc"):
+        return value.ndim == 2
+    return hasattr(value, "__arrow_c_stream__") and not isinstance(value, pa.ChunkedArray)
+
+
+def _holds_dicts(frame: Any) -> bool:
+    """Dicts may be structs or maps, which the reader of records tells apart."""
+    objects = (column.dropna() for _, column in frame.items() if column.dtype == object)
+    return any(len(column) and isinstance(column.iloc[0], dict) for column in objects)
 
 
 def _open_files(names: list[str], options: ReadOptions) -> Source:

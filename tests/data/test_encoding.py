@@ -69,6 +69,15 @@ def test_one_id_in_every_type():
     assert ids(encoder, [True]) == [3]
 
 
+def test_addresses_and_versions_keep_their_points():
+    keys = ["1.10", "1.100", "192.168.100.200"]
+    assert fit(keys).vocabularies["x"].keys.to_pylist() == keys
+
+
+def test_a_key_that_only_some_rows_have_is_missing_in_the_others():
+    assert fit(["a", None]).encode([{"x": "a"}, {}]).ids.tolist() == [[2], [1]]
+
+
 def test_both_spellings_of_an_accent_are_one_key():
     assert ids(fit(["caf\u00e9", "cafe\u0301"]), ["cafe\u0301", "caf\u00e9"]) == [1, 1]
 

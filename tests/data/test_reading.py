@@ -96,7 +96,7 @@ def test_structs_become_columns(tmp_path, write):
     rows = [{"user": {"id": 1, "home": {"zip": "007"}}}, {"user": None}]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "rows.parquet")
     lines = write("\n".join(map(json.dumps, rows)), "rows.jsonl")
-    for data in (tmp_path / "rows.parquet", lines, rows):
+    for data in (tmp_path / "rows.parquet", lines, rows, pd.DataFrame(rows)):
         assert open_source(data).columns == ["user.id", "user.home.zip"]
         assert read(data, ["user.home.zip"]) == [("007",), (None,)]
 

@@ -1,6 +1,7 @@
 """However a table was saved, it gives the clean file's result, with no option."""
 
 import bz2
+import contextlib
 import csv
 import datetime as dt
 import gzip
@@ -8,12 +9,15 @@ import io
 import json
 import lzma
 import zipfile
+from unittest import mock
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from jaxnet import cli
+from jaxnet.layers.ranking import train
 from jaxnet.schema.features import Target, fit_encoder
 
 
@@ -151,16 +155,42 @@ FORMS = {
 }
 
 
+@pytest.fixture(scope="module")
+def predict(log, tmp_path_factory):
+    """Runs `jaxnet predict`, with a model that is loaded and compiled only once."""
+    model = train(log.rows, "liked", epochs=1, valid_fraction=0, progress=False)
+    path = tmp_path_factory.mktemp("forms") / "rows.csv"
+
+    def predict(content):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        with (
+            mock.patch("jaxnet.layers.ranking.load", return_value=model),
+            contextlib.redirect_stdout(io.StringIO()) as output,
+        ):
+            assert cli.main(["predict", "model", str(path)]) == 0
+        return output.getvalue()
+
+    return predict
+
+
+@pytest.fixture(scope="module")
+def clean_scores(predict, log):
+    scores = predict(log.csv())
+    assert len(set(scores.split())) == 1 + len(log.rows)
+    return scores
+
+
 @pytest.mark.parametrize("form", FORMS)
-def test_encodes_as_the_clean_rows(form, log, write, assert_same):
-    assert_same(log.encoder.encode(write(FORMS[form](log)), labels=True), log.encoded)
+def test_scores_are_the_clean_ones_byte_for_byte(form, log, predict, clean_scores):
+    assert predict(FORMS[form](log)) == clean_scores
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_fits_the_same_encoder(form, log, write, assert_same):
-    fitted = fit_encoder(write(FORMS[form](log)), Target("liked"))
+    path = write(FORMS[form](log))
+    fitted = fit_encoder(path, Target("liked"))
     order = [name.lower().replace(" ", "_") for name in fitted.columns()]
     rows = [{name: row[name] for name in [*order, "liked"]} for row in log.rows]
     assert sorted(order) == sorted(log.encoder.columns())
     expected = fit_encoder(rows, Target("liked")).encode(rows, labels=True)
-    assert_same(fitted.encode(rows, labels=True), expected)
+    assert_same(fitted.encode(path, labels=True), expected)
