@@ -36,7 +36,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "caffe2.python": (),
     "caffe2.python.predictor": (),
     **_alike("caffe2.proto", "jaxnet.proto", "caffe2_pb2 metanet_pb2 predictor_consts_pb2"),
-    **_alike("caffe2.python", "jaxnet", "net_drawer schema test_util utils workspace"),
+    **_alike("caffe2.python", "jaxnet", "net_drawer schema test_util utils visualize workspace"),
     **_alike("caffe2.python", "jaxnet.core", "context scope"),
     "caffe2.python.core": ("jaxnet.core", "jaxnet.legacy"),
     "caffe2.python.dyndep": ("jaxnet.legacy",),
