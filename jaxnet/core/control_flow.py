@@ -64,9 +64,10 @@ def add_while_op(
     """Adds a While; see `add_if_op`. `condition_body_net` runs before each turn's test."""
     condition = blob_references(cond_blob)[0]
     scope = set(map(str, lexical_scope))
-    is_new = str(condition) not in scope and not while_net.BlobIsDefined(condition)
-    if condition_body_net is not None and is_new:
-        while_net.Const(False, condition)
+    if condition_body_net is not None and not while_net.BlobIsDefined(condition):
+        read, written = get_external_blob_names(condition_body_net, [condition])
+        if written and condition not in read:  # the operator's first input has to exist
+            while_net.Const(False, condition)
     scope.add(str(condition))
     _add(
         while_net,

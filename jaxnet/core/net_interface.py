@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -47,6 +46,7 @@ class NetInterface:
         self._attr_dict: defaultdict[str, list[Any]] = defaultdict(list)
         self._reserved: set[str] = set()
         self._serials: Counter[str] = Counter()
+        self._taken: Counter[str] = Counter()
         self._index: tuple[set[str], set[str]] | None = None
 
     @staticmethod
@@ -89,7 +89,8 @@ class NetInterface:
 
     def BlobIsDefined(self, blob: object) -> bool:
         """Whether the blob is an external input or some operator's output."""
-        return any(text_of(blob) in names for names in self._inputs_and_written())
+        name, (inputs, written) = text_of(blob), self._inputs_and_written()
+        return name in inputs or name in written
 
     def is_external_input(self, blob: object) -> bool:
         return text_of(blob) in self._inputs_and_written()[0]
@@ -124,13 +125,15 @@ class NetInterface:
 
     def NextName(self, prefix: str | None = None, output_id: int | None = None) -> str:
         """An unscoped name for a new output, which begins with the net's name."""
-        if prefix:
-            tail = "" if output_id is None else f":{output_id}"
-            marks = itertools.chain([""], (f"_{n}" for n in itertools.count(2)))
-            names = (f"{self}/{prefix}{mark}{tail}" for mark in marks)
-        else:
-            names = (self._numbered(f"{self}_blob_") for _ in itertools.count())
-        return next(name for name in names if not self.BlobIsDefined(ScopedName(name)))
+        tail = "" if output_id is None else f":{output_id}"
+        # Each search goes on from where the last ended, or a long net would take quadratic time.
+        search = ScopedName(f"{prefix}{tail}")
+        while True:
+            mark = f"_{self._taken[search] + 1}" if self._taken[search] else ""
+            name = f"{self}/{prefix}{mark}{tail}" if prefix else self._numbered(f"{self}_blob_")
+            if not self.BlobIsDefined(ScopedName(name)):
+                return name
+            self._taken[search] += 1
 
     @property
     def external_inputs(self) -> list[BlobReference]:

@@ -16,6 +16,7 @@ from jaxnet.host.blobs import RootedStore
 from jaxnet.host.flow.cancellation import Cancellation
 from jaxnet.host.serialization import blob_protos, value_of
 from jaxnet.host.tensor import Tensor
+from jaxnet.ops.registry import OPERATORS
 from jaxnet.proto import caffe2_pb2
 from jaxnet.proto.reading import parse_binary
 from jaxnet.workspace.messages import message_of
@@ -77,11 +78,14 @@ class _Blobs(Mapping[Any, Blob]):
 class CreatedNet:
     """A net as it was at `create_net`, bound to a workspace."""
 
-    def __init__(self, runner: Runner, store: Store) -> None:
-        self.runner, self._store = runner, store
+    def __init__(self, net: caffe2_pb2.NetDef, store: Store) -> None:
+        self.runner, self._store = Runner(net), store
+        self._may_wait = any(op.type not in OPERATORS and not op.is_gradient_op for op in net.op)
         self._cancellation = Cancellation()
 
     def run(self) -> None:
+        if not self._may_wait:
+            return self.runner.run(self._store)
         if self._cancellation.cancelled:
             self._cancellation = Cancellation()
         with self._cancellation:
@@ -149,11 +153,11 @@ class Workspace:
         proto = message_of(caffe2_pb2.NetDef, net)
         if proto.name in self.nets and not overwrite:
             raise RunError(f"net '{proto.name}' was already created", fix="pass overwrite=True")
-        runner = Runner(proto)
-        runner.check_inputs(self.store)
-        for name in runner.outputs:
+        created = CreatedNet(proto, self.store)
+        created.runner.check_inputs(self.store)
+        for name in created.runner.outputs:
             self.store.create(name)
-        self.nets[proto.name] = created = CreatedNet(runner, self.store)
+        self.nets[proto.name] = created
         return created
 
     def run(self, obj: Any) -> None:

@@ -64,7 +64,7 @@ def counted_loop(net, body, turns):
     net.Const(0, "turn")
     test.LT(["turn", test.Const(turns)], "more")
     body.Add(["turn", body.Const(1)], "turn")
-    add_while_op(net, "more", ["y", "turn"], body, test)
+    add_while_op(net, "more", ["y", "turn", "more"], body, test)
 
 
 @pytest.mark.parametrize("turns", [0, 3])

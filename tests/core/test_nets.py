@@ -90,6 +90,12 @@ def test_names_never_clash():
     assert [first.NextBlob("y") for _ in range(2)] == ["y", "y_auto_0"]
 
 
+def test_automatic_names_are_caffe2s():
+    net = core.Net("n")
+    names = [net.Relu("x"), net.Relu("x"), net.Relu("x", 1), net.Relu("x", 1), net.Relu("x")]
+    assert names == [f"{net}/Relu{tail}" for tail in ("", "_2", ":0", "_2:0", "_3")]
+
+
 def test_edits_to_the_message_are_seen():
     net = core.Net("n")
     net.Relu("x", "y")
