@@ -28,8 +28,4 @@ __all__ = [
     "registered_operators",
 ]
 
-cudnn_convolution_fwd_algo_count = 0
-cudnn_convolution_bwd_data_algo_count = 0
-cudnn_convolution_bwd_filter_algo_count = 0
-
 __getattr__ = hardware.flag
