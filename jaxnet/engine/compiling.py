@@ -11,6 +11,8 @@ from typing import Any
 import jax
 import jax.extend.core
 
+from jaxnet.engine import allocator
+
 _FOR_SPEED = {"xla_cpu_prefer_vector_width": 512}
 # A program on a few numbers spends its life being compiled; these make that five times quicker.
 _FOR_QUICK_START = {
@@ -24,6 +26,8 @@ _TINY = 1 << 15  # elements written by all equations together
 def jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` with the options that suit ranking models. It cannot go inside another `jit`."""
     on_cpu = jax.default_backend() == "cpu"
+    if on_cpu:
+        allocator.keep_scratch_memory()
     return jax.jit(function, compiler_options=_FOR_SPEED if on_cpu else None, **options)
 
 
@@ -58,6 +62,9 @@ def compile_jaxpr(closed: Any, donated: tuple[int, ...] = ()) -> tuple[Callable[
     function = functools.partial(jax.core.eval_jaxpr, closed.jaxpr, closed.consts)
     shapes = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in closed.in_avals]
     executable = jax.jit(function, donate_argnums=donated).lower(*shapes).compile(options)
+    if options is _FOR_SPEED:
+        allocator.release_free_memory()
+        allocator.keep_scratch_memory()
     constants = sum(getattr(constant, "nbytes", 0) for constant in closed.consts)
     return executable, 8 + equations // 2 + constants // 100_000
 

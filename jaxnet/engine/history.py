@@ -20,7 +20,7 @@ def _earlier(blob: str, age: int) -> str:
 def _overwrites_own_input(step: Step | HostStep, blob: str) -> bool:
     if isinstance(step, HostStep) or step.definition.scatter:
         return False
-    return blob in [step.inputs[at] for at in step.differentiable()]
+    return blob in step.inputs and bool(step.differentiable())
 
 
 def with_history(steps: list[Step | HostStep]) -> list[Step | HostStep]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from jaxnet.engine.host import HOST_OPERATORS, KEEP, HostContext
+from jaxnet.engine.run_state import RunState
 from jaxnet.engine.steps import HostStep, Step, bind_on_host
 from jaxnet.engine.store import Store
 from jaxnet.engine.values import is_numeric, is_text, share, to_host
@@ -17,12 +18,7 @@ from jaxnet.ops.checks import expect
 _CODE = np.dtype(np.uint32)
 
 
-class _State(Protocol):
-    net: str
-    hosts: dict[int, dict[Any, Any]]
-
-
-def _call(step: HostStep, store: Store, state: _State) -> Any:
+def _call(step: HostStep, store: Store, state: RunState) -> Any:
     host, keywords = step.definition, step.arguments
     for blob, hidden in step.keeps:
         store.put(hidden, store.get(blob))
@@ -44,7 +40,7 @@ def _call(step: HostStep, store: Store, state: _State) -> Any:
     return host.function(*inputs, **keywords)
 
 
-def run_host_step(step: HostStep, store: Store, state: _State) -> None:
+def run_host_step(step: HostStep, store: Store, state: RunState) -> None:
     try:
         result = _call(step, store, state)
         results = result if type(result) is tuple else (result,)
@@ -69,7 +65,7 @@ def run_host_step(step: HostStep, store: Store, state: _State) -> None:
 
 
 def run_on_objects(
-    step: Step, store: Store, state: _State, run_numeric: Callable[[Store, Any], None]
+    step: Step, store: Store, state: RunState, run_numeric: Callable[[Store, RunState], None]
 ) -> None:
     """Runs a numeric operator that has been given strings or other objects."""
     if type(step) is Step and step.op.type in HOST_OPERATORS:

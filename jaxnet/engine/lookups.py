@@ -139,11 +139,9 @@ def _lookup_of(step: Step, inputs: Sequence[Any]) -> _Lookup | None:
     return _Lookup(jnp.asarray(table), ids, lengths, weights, bags, Read(0, mean))
 
 
-def _check_packed(lookups: Sequence[_Lookup], first_bad: jax.Array) -> None:
+def _check_packed(lookups: Sequence[_Lookup], findings: jax.Array) -> None:
     """One condition for all features: a check apiece would cost more than a small lookup."""
-    bags, features = lookups[0].bags, np.array([lookup.read.feature for lookup in lookups])
-    counts, totals = bags.counts[features], jnp.sum(bags.lengths, 1, dtype=int)[features]
-    shortest = jnp.min(bags.lengths, 1)[features]
+    shortest, totals, counts, first_bad, bad_id = findings
     got = "'{blob[lengths]}' holds {length}"
     require(shortest >= 0, "a length is negative", got=got, length=shortest)
     what, got, fix = LENGTHS_DO_NOT_ADD_UP
@@ -156,7 +154,7 @@ def _check_packed(lookups: Sequence[_Lookup], first_bad: jax.Array) -> None:
         got=got % {"ids": "indices", "at": "index"},
         fix=fix,
         index=first_bad,
-        id=bags.ids[bags.starts()[features] + first_bad],
+        id=bad_id,
         lowest=0,
         rows=np.array([len(lookup.table) for lookup in lookups], np.int32),
     )
@@ -170,6 +168,7 @@ class Lookups:
         self._pooled: dict[Step, Any] = {}
         self._sources: dict[PooledGradient, _Lookup] = {}
         self._packed: dict[Step, _Lookup] = {}
+        self._packed_checks = 0
         written: set[str] = set()
         for step in steps:
             if type(step) is Step and step.definition.name in PACKABLE:
@@ -181,13 +180,25 @@ class Lookups:
     def _pool_packed(self) -> None:
         lookups = list(self._packed.values())
         tables, reads = [x.table for x in lookups], tuple(x.read for x in lookups)
-        pooled, first_bad = batched.pool(tables, lookups[0].bags, reads)
+        pooled, findings = batched.pool(tables, lookups[0].bags, reads)
         self._checks.sites = tuple(step.site for step in self._packed)
-        _check_packed(lookups, first_bad)
+        before = self._checks.recorded
+        _check_packed(lookups, findings)
+        self._packed_checks = self._checks.recorded - before
         edges = np.cumsum([0] + [table.shape[1] for table in tables])
         for (step, lookup), left, right in zip(self._packed.items(), edges, edges[1:]):
             rows = jax.lax.slice_in_dim(pooled, left, right, axis=1)
             self._pooled[step] = with_rows_of(lookup.lengths, rows)
+
+    def only_limits(self) -> np.ndarray | None:
+        """The rows that each packed feature may address, if the trace has checked nothing else."""
+        if not self._packed or self._checks.recorded != self._packed_checks:
+            return None
+        lookups = list(self._packed.values())
+        rows = np.full(len(lookups[0].bags.counts), 1 << 31, np.uint64)
+        for lookup in lookups:
+            rows[lookup.read.feature] = min(rows[lookup.read.feature], len(lookup.table))
+        return rows
 
     def pool(self, step: Step, inputs: Sequence[Any]) -> list[Any] | None:
         if step in self._packed:

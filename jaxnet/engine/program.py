@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +12,17 @@ import numpy as np
 
 from jaxnet.engine.compiling import compile_jaxpr
 from jaxnet.engine.replay import Recipe, Replay, Replayed, sliced
+from jaxnet.engine.run_state import RunState
 from jaxnet.engine.store import Store
 from jaxnet.engine.values import is_donatable, share
+from jaxnet.ops.bags.layout import Bags
 from jaxnet.ops.checks import raise_if_failed
 
-# Takes the flat inputs; gives the blobs written and the verdict, or None if nothing is checked.
-Trace = Callable[[Sequence[Any]], tuple[dict[str, Any], jax.Array | None]]
+
+class Traced(NamedTuple):
+    blobs: dict[str, Any]
+    verdict: jax.Array | None  # None if nothing is checked
+    limits: np.ndarray | None  # see Lookups.only_limits
 
 
 class Program:
@@ -25,7 +30,7 @@ class Program:
 
     def __init__(
         self,
-        trace: Trace,
+        trace: Callable[[Sequence[Any]], Traced],
         inputs: Sequence[Any],
         tables: Mapping[str, int],
         eager: Collection[str] | None,
@@ -33,11 +38,12 @@ class Program:
     ) -> None:
         self._constants: dict[str, np.ndarray] = {}
         self._tables, self._donated = list(tables), tuple(tables.values())
+        self._limits: np.ndarray | None = None
         self._now: list[str] = []
         self._later: list[str] = []
 
         def sorted_outputs(*flat: Any) -> Any:
-            blobs, verdict = trace(flat)
+            blobs, verdict, self._limits = trace(flat)
             for name, value in blobs.items():
                 if isinstance(value, np.ndarray):
                     self._constants[name] = value
@@ -75,11 +81,24 @@ class Program:
         store.write(zip(self._tables, outputs))
         return outputs
 
-    def finish(self, inputs: Sequence[Any], outputs: Sequence[Any], store: Store, net: str) -> None:
+    def finish(
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        bags: Bags | None,
+        store: Store,
+        state: RunState,
+    ) -> None:
         """Stores the other blobs, unless a check has failed."""
         _, values, verdict = self._structure.unflatten(outputs[: self._count])
-        if verdict is not None and (code := np.asarray(verdict))[0]:
-            raise_if_failed(code, net)
+        if bags is not None and self._limits is not None and bags.fits(self._limits):
+            # The host can tell that the step will pass, so the caller may prepare the next batch
+            # meanwhile. It gets one step ahead and no more, which bounds the memory in flight.
+            previous, state.in_flight = state.in_flight, verdict
+            if previous is not None:
+                previous.block_until_ready()
+        elif verdict is not None and (code := np.asarray(verdict))[0]:
+            raise_if_failed(code, state.net)
         store.write(itertools.chain(zip(self._now, values), self._constants.items()))
         if self._recipe is not None:
             for at in self._held:

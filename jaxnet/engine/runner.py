@@ -10,7 +10,8 @@ from jaxnet.engine import analysis
 from jaxnet.engine.compiling import Cache
 from jaxnet.engine.history import with_history
 from jaxnet.engine.host_steps import run_host_step
-from jaxnet.engine.segment import RunState, Segment
+from jaxnet.engine.run_state import RunState
+from jaxnet.engine.segment import Segment
 from jaxnet.engine.steps import HostStep, Step, bind
 from jaxnet.engine.store import Store
 from jaxnet.engine.values import HIDDEN

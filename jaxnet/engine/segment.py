@@ -16,7 +16,8 @@ from jaxnet.engine import analysis, devices, intake, seeds
 from jaxnet.engine.calling import NeedsExact, NeedsHost, NeedsValue, Obstacle
 from jaxnet.engine.compiling import PROGRAMS
 from jaxnet.engine.host_steps import run_on_objects
-from jaxnet.engine.program import Program
+from jaxnet.engine.program import Program, Traced
+from jaxnet.engine.run_state import RunState
 from jaxnet.engine.steps import GradientStep, Step
 from jaxnet.engine.store import Store
 from jaxnet.engine.tracer import Sizes, Tracer, blamed_on, compute_size, open_sizes, size_inputs
@@ -28,17 +29,6 @@ from jaxnet.ops.padding import Padded, capacity_for
 _SMALL = 16  # elements in a blob that a shape is computed from, for it to key a program
 _WORTH_KEEPING = 1 << 14  # bytes in a fed blob that is read twice, for it to move to the device
 _LENGTHS_BEFORE_PADDING = 3
-
-
-@dataclasses.dataclass
-class RunState:
-    """What a created net remembers from run to run."""
-
-    net: str
-    runs: int = 0
-    hosts: dict[int, dict[Any, Any]] = dataclasses.field(default_factory=dict)
-    fed: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
-    lengths_seen: dict[str, set[int]] = dataclasses.field(default_factory=dict)
 
 
 class _NotNumeric(Exception):
@@ -223,13 +213,15 @@ class Segment:
             device = devices.accelerator(index) or store.device or devices.default()
         placed = contextlib.nullcontext() if device is None else jax.default_device(device)
         with jax.enable_x64(True), placed, store.lock:
-            program, flat = self._program_for(store, state, device)
+            program, flat, bags = self._program_for(store, state, device)
             outputs = program.start(flat, store)
             if self._state:  # other threads must not read that state until it is stored
-                return program.finish(flat, outputs, store, state.net)
-        program.finish(flat, outputs, store, state.net)
+                return program.finish(flat, outputs, bags, store, state)
+        program.finish(flat, outputs, bags, store, state)
 
-    def _program_for(self, store: Store, state: RunState, device: Any) -> tuple[Program, list[Any]]:
+    def _program_for(
+        self, store: Store, state: RunState, device: Any
+    ) -> tuple[Program, list[Any], Bags | None]:
         inputs = self._take_in(store, state)
         keys = seeds.key_data([s.seed for s in self._random], state.runs) if self._random else None
         flat, structure = jax.tree.flatten((list(inputs.traced.values()), inputs.bags, keys))
@@ -257,10 +249,10 @@ class Segment:
             refusal = NeedsHost()
             refusal.step = program
             raise refusal
-        return program, flat if device is None else devices.moved(flat, device)
+        return program, flat if device is None else devices.moved(flat, device), inputs.bags
 
     def _compile(self, inputs: _Inputs, flat: list[Any], structure: Any, net: str) -> Program:
-        def trace(leaves: Sequence[Any]) -> tuple[dict[str, Any], jax.Array | None]:
+        def trace(leaves: Sequence[Any]) -> Traced:
             values, bags, keys = structure.unflatten(leaves)
             given = dict(zip(inputs.traced, values))
             blobs = dict.fromkeys(self._optional) | given | inputs.known
@@ -280,7 +272,8 @@ class Segment:
                 obstacle.find_source(given)
                 raise
             verdict = tracer.checks.verdict() if tracer.checks.verdicts else None
-            return {name: blobs[name] for name in self._writes}, verdict
+            written = {name: blobs[name] for name in self._writes}
+            return Traced(written, verdict, tracer.lookups.only_limits())
 
         places = dict(zip(inputs.traced, structure.unflatten(range(len(flat)))[0]))
         places = {name: at for name, at in places.items() if isinstance(at, int)}

@@ -119,7 +119,7 @@ class Tracer:
         self.blobs, self.checks = blobs, Collector()
         self._steps, self._key_for, self._sizes = steps, key_for, sizes
         self._folded, self._net = folded, net
-        self._lookups = Lookups(steps, blobs, self.checks)
+        self.lookups = Lookups(steps, blobs, self.checks)
         self._put_off: list[_PutOff] = []
 
     def run(self) -> None:
@@ -153,7 +153,7 @@ class Tracer:
     def _trace(self, step: Step, inputs: Sequence[Any]) -> list[Any]:
         if isinstance(step, GradientStep):
             return self._trace_gradient(step, inputs)
-        if (pooled := self._lookups.pool(step, inputs)) is not None:
+        if (pooled := self.lookups.pool(step, inputs)) is not None:
             return pooled
         inputs = [resolved(x) for x in inputs]
         supplied = self._supplied(step, inputs)
@@ -163,7 +163,7 @@ class Tracer:
         return [*results, jax.random.key_data(supplied["rng"])] if has_key_output else results
 
     def _trace_gradient(self, step: GradientStep, inputs: Sequence[Any]) -> list[Any]:
-        pooled = self._lookups.table_gradient(step, inputs)
+        pooled = self.lookups.table_gradient(step, inputs)
         found = [] if pooled is None else [pooled]
         if len(found) == len(step.wrt):
             return found
@@ -184,7 +184,7 @@ class Tracer:
             isinstance(x, _Pending) or (x is None and given is not None)
             for x, given in zip(early, inputs)
         )
-        if ready and (update := self._lookups.as_update(step, early)) is None:
+        if ready and (update := self.lookups.as_update(step, early)) is None:
             self._trace(step, early)  # only for its checks, which must precede every write
         self._put_off.append(_PutOff(step, inputs, outputs, update))
         return outputs

@@ -129,6 +129,11 @@ class Collector:
     def __init__(self) -> None:
         self.sites: tuple[Site, ...] = (Site(),)
         self.verdicts: list[jax.Array] = []
+        self.recorded = 0
+
+    def add(self, verdict: jax.Array) -> None:
+        self.verdicts.append(verdict)
+        self.recorded += 1
 
     def verdict(self) -> jax.Array:
         """That of the first condition that fails."""
@@ -194,7 +199,7 @@ def require(ok: ArrayLike, what: str, *, got: str = "", fix: str = "", **facts: 
     entries = [jnp.where(at < ok.size, code, 0), at, *picked]
     verdict = jnp.pad(jnp.stack([_as_fact(e) for e in entries]), (0, MAX_FACTS - len(facts)))
     if collector is not None:
-        collector.verdicts.append(verdict)
+        collector.add(verdict)
     elif not isinstance(verdict, jax.core.Tracer):
         raise_if_failed(verdict)
 
@@ -203,7 +208,7 @@ def report(verdict: jax.Array) -> None:
     """Passes on a verdict, or a stack of them, that `checked` made inside a loop or branch."""
     verdicts = verdict.reshape(-1, 2 + MAX_FACTS)
     if (collector := _collector.get()) is not None and len(verdicts):
-        collector.verdicts.append(verdicts[jax.lax.argmax(verdicts[:, 0] != 0, 0, jnp.int32)])
+        collector.add(verdicts[jax.lax.argmax(verdicts[:, 0] != 0, 0, jnp.int32)])
     elif not isinstance(verdict, jax.core.Tracer):
         raise_if_failed(verdict)
 

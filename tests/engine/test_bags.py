@@ -51,15 +51,17 @@ class Case:
             )
 
     def pool_by_loop(self):
-        pooled, first_bad = [], []
+        pooled, findings = [], []
         for table, read in zip(self.tables, self.reads):
             pooled.append(np.zeros((self.bags.lengths.shape[1], table.shape[1])))
-            first_bad.append(self.bags.counts[read.feature])
+            lengths, bad = self.bags.lengths[read.feature], []
             for at, owner, row, factor in self.uses(read):
                 known = 0 <= row < len(table)
                 pooled[-1][owner] += factor * table[row] if known else np.nan
-                first_bad[-1] = first_bad[-1] if known else min(first_bad[-1], at)
-        return np.concatenate(pooled, 1), np.array(first_bad)
+                bad += [] if known else [(at, row)]
+            count = sum(lengths)
+            findings.append([min(lengths), count, count, *min(bad, default=(count, 0))])
+        return np.concatenate(pooled, 1), np.transpose(findings)
 
     def update_by_loop(self):
         tables, moments = jax.tree.map(lambda x: x.astype(float), (self.tables, self.moments))
@@ -85,11 +87,15 @@ class Case:
             return pooled, update(tables, moments, bags, gradient, self.rates, ok)
 
         with jax.enable_x64(True):
-            return jax.device_get(jax.jit(both)(self.tables, self.moments, self.bags, self.gradient, ok))
+            return jax.device_get(
+                jax.jit(both)(self.tables, self.moments, self.bags, self.gradient, ok)
+            )
 
     def check(self, module, **options):
         expected = jax.tree.leaves((self.pool_by_loop(), self.update_by_loop()))
         for got, wanted in zip(jax.tree.leaves(self.by(module, **options)), expected, strict=True):
+            if got.dtype.kind == "i":
+                np.testing.assert_array_equal(got, wanted)
             largest = np.nanmax(np.abs(wanted), initial=1)  # long float32 sums cancel
             np.testing.assert_allclose(got, wanted, rtol=2e-4, atol=2e-5 * largest)
 

@@ -17,7 +17,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
 from jaxnet.ops.bags import native, portable
-from jaxnet.ops.bags.layout import Bags, Read
+from jaxnet.ops.bags.layout import FINDINGS, Bags, Read
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +67,7 @@ def _bind(name: str, inputs: Any, results: Sequence[Any], **options: Any) -> lis
 def pool(tables: list[jax.Array], bags: Bags, reads: tuple[Read, ...]) -> tuple[jax.Array, ...]:
     """See `portable.pool`."""
     shape = bags.lengths.shape[1], sum(table.shape[1] for table in tables)
-    results = (shape, jnp.float32), ((len(tables),), jnp.int32)
+    results = (shape, jnp.float32), ((FINDINGS, len(tables)), bags.ids.dtype)
     return tuple(_bind("pool", (tables, bags), results, reads=reads))
 
 

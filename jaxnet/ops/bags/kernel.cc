@@ -13,6 +13,7 @@
 #include <limits>
 #include <memory>
 #include <mutex>
+#include <numeric>
 #include <thread>
 #include <unordered_map>
 #include <vector>
@@ -412,7 +413,7 @@ Job describe(const ffi::AnyBuffer& ids, const Ints& lengths, const Ints& counts,
 }
 
 ffi::Error pool(ffi::ThreadPool threads, ffi::AnyBuffer ids, Ints lengths, Ints counts, Floats weights,
-                ffi::RemainingArgs rest, ffi::Result<Floats> pooled, ffi::Result<Ints> first_bad,
+                ffi::RemainingArgs rest, ffi::Result<Floats> pooled, ffi::Result<ffi::AnyBuffer> findings,
                 Numbers features, Numbers means) {
   std::vector<Floats> tables;
   for (size_t at = 0; at < rest.size(); ++at) tables.push_back(rest.get<Floats>(at).value());
@@ -425,8 +426,21 @@ ffi::Error pool(ffi::ThreadPool threads, ffi::AnyBuffer ids, Ints lengths, Ints 
     const int64_t last = std::min(first + kListsPerTask, job.lists);
     bad[task] = loops.load()->pool(job, job.tables[task / blocks], first, last);
   });
-  for (int at = 0; at < count; ++at)
-    first_bad->typed_data()[at] = *std::min_element(&bad[at * blocks], bad.data() + (at + 1) * blocks);
+  auto report = [&]<typename Id>(Id* out) {
+    for (int at = 0; at < count; ++at) {
+      const Table& table = job.tables[at];
+      const int32_t* length = lengths.typed_data() + features[at] * job.lists;
+      const int64_t total = std::accumulate(length, length + job.lists, int64_t{0});
+      const int32_t first_bad = *std::min_element(&bad[at * blocks], bad.data() + (at + 1) * blocks);
+      out[at] = std::reduce(length, length + job.lists, *length, std::ranges::min);
+      out[count + at] = std::min<int64_t>(total, std::numeric_limits<Id>::max());
+      out[2 * count + at] = counts.typed_data()[features[at]];
+      out[3 * count + at] = first_bad;
+      out[4 * count + at] = first_bad < table.count ? static_cast<const Id*>(job.ids)[table.start + first_bad] : 0;
+    }
+  };
+  job.wide_ids ? report(static_cast<int64_t*>(findings->untyped_data()))
+               : report(static_cast<int32_t*>(findings->untyped_data()));
   return ffi::Error::Success();
 }
 
@@ -475,7 +489,7 @@ auto with_bags() {
 #pragma GCC visibility push(default)
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxnet_pool, pool,
-                              with_bags().RemainingArgs().Ret<Floats>().Ret<Ints>()
+                              with_bags().RemainingArgs().Ret<Floats>().Ret<ffi::AnyBuffer>()
                                   .Attr<Numbers>("features").Attr<Numbers>("means"));
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxnet_update, update,

@@ -13,6 +13,7 @@ import numpy as np
 from jaxnet.ops.padding import capacity_for
 
 SGD, ADAGRAD, ROW_WISE_ADAGRAD = range(3)  # the kernel has the same numbers
+FINDINGS = 5  # see portable.pool
 
 
 @jax.tree_util.register_dataclass
@@ -51,6 +52,16 @@ class Bags:
         return dataclasses.replace(
             self, widest=widest, single=tuple(np.flatnonzero(single).tolist())
         )
+
+    def fits(self, rows: np.ndarray) -> bool:
+        """On the host: whether the lengths add up, and each feature's ids are below its `rows`."""
+        ids, lengths, counts = (np.asarray(x) for x in (self.ids, self.lengths, self.counts))
+        if lengths.min() < 0 or (lengths.sum(1) != counts).any():
+            return False
+        used = counts > 0
+        unsigned = ids.view(f"u{ids.itemsize}")[: counts.sum()]  # negative ids come out huge
+        largest = np.maximum.reduceat(unsigned, (counts.cumsum() - counts)[used])
+        return bool((largest < rows[used]).all())
 
     def window(self, feature: int) -> int:
         return self.lengths.shape[1] if feature in self.single else self.widest or len(self.ids)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnet.ops.bags.build import LIBRARY
-from jaxnet.ops.bags.layout import Bags, Read
+from jaxnet.ops.bags.layout import FINDINGS, Bags, Read
 
 
 @functools.cache
@@ -66,11 +66,11 @@ def pool(
     width = sum(table.shape[1] for table in tables)
     results = (
         jax.ShapeDtypeStruct((bags.lengths.shape[1], width), jnp.float32),
-        jax.ShapeDtypeStruct((len(tables),), jnp.int32),
+        jax.ShapeDtypeStruct((FINDINGS, len(tables)), bags.ids.dtype),
     )
     call = jax.ffi.ffi_call("jaxnet_pool", results)
-    pooled, first_bad = call(*_arrays(bags), *tables, **_attributes(reads))
-    return pooled, first_bad
+    pooled, findings = call(*_arrays(bags), *tables, **_attributes(reads))
+    return pooled, findings
 
 
 def update(

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxnet.ops.bags.layout import ADAGRAD, SGD, Bags, Read, averaged, list_of_each_id
@@ -100,17 +101,25 @@ def _sum_lists(table: jax.Array, x: _Feature, in_chunks: bool) -> jax.Array:
 def pool(
     tables: Sequence[jax.Array], bags: Bags, *, reads: Sequence[Read], in_chunks: bool
 ) -> tuple[jax.Array, jax.Array]:
-    """The pooled rows of all tables side by side, [B, sum of widths], and for each table the
-    place of its first id that is out of range, or its count.
+    """The pooled rows of all tables side by side, [B, sum of widths], and findings to check.
+
+    These are five numbers for each table, [5, T]: its feature's shortest length, the sum of its
+    lengths, its count, the place of its first id out of range (or the count), and that id (or 0).
     """
-    pooled, first_bad = [], []
+    pooled, findings = [], []
     for table, read in zip(tables, reads):
         x = _feature(bags, read.feature, table)
         sums = _sum_lists(table, x, in_chunks)
         pooled.append(averaged(sums, x.lengths) if read.mean else sums)
         places = jnp.arange(len(x.rows), dtype=jnp.int32)
-        first_bad.append(jnp.min(jnp.where(x.known, x.count, places), initial=x.count))
-    return jnp.concatenate(pooled, 1), jnp.stack(first_bad)
+        findings.append(jnp.min(jnp.where(x.known, x.count, places), initial=x.count))
+    features, first_bad = np.array([read.feature for read in reads]), jnp.stack(findings)
+    lengths, counts = bags.lengths[features], bags.counts[features]
+    bad_ids = jnp.where(first_bad < counts, bags.ids[bags.starts()[features] + first_bad], 0)
+    totals = jnp.sum(lengths, 1, dtype=bags.ids.dtype)
+    return jnp.concatenate(pooled, 1), jnp.stack(
+        [lengths.min(1), totals, counts, first_bad, bad_ids]
+    )
 
 
 def _update_table(
