@@ -85,7 +85,14 @@ def build_training(
     }
     sparse = {name: g for name, g in gradients.items() if isinstance(g, core.GradientSlice)}
     model.apply_optimizers(net, init_net, gradients if update_dense else sparse)
+    updated = len(net.Proto().op)
     model.apply_regularizers_after_optimizer(net, init_net, gradients)
+    corrected = {name for op in net.Proto().op[updated:] for name in op.output}
+    if not update_dense and (missed := corrected & (gradients.keys() - sparse.keys())):
+        raise BuildError(
+            f"A regularizer corrects {sorted(missed)} after the update, which optax would skip.",
+            fix="leave out dense_optimizer, or drop the regularizer and use optax.projections",
+        )
     for modifier in model.final_net_modifiers:
         modifier(net, init_net, grad_map, modify_output_record=True)
     return Training(init_net, net, losses, gradients)

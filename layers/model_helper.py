@@ -54,7 +54,7 @@ class ModelHelper:
         self.params: list[core.BlobReference] = owner.params if owner else []
         self.param_to_grad: dict[Any, Any] = owner.param_to_grad if owner else {}
         self._computed_params: list[core.BlobReference] = owner._computed_params if owner else []
-        self._parameters_info: dict[Any, ParameterInfo] = owner._parameters_info if owner else {}
+        self._parameters_info: dict[str, ParameterInfo] = owner._parameters_info if owner else {}
 
     def __getattr__(self, op_type: str) -> Any:
         if op_type.startswith("_") or "net" not in vars(self):
@@ -90,7 +90,7 @@ class ModelHelper:
         if isinstance(param_name, str):
             param_name = parameter_sharing_context.get_parameter_name(param_name)
         blob = core.BlobReference(str(param_name))
-        if known := self._parameters_info.get(blob):
+        if known := self._parameters_info.get(str(blob)):
             if tuple(known.shape or ()) != tuple(shape or ()):
                 raise BuildError(
                     f"Got inconsistent shapes for the shared parameter '{blob}'.",
@@ -103,12 +103,12 @@ class ModelHelper:
         for tag in (DEFAULT_OPTIM, *as_tags(tags)):
             if chosen.has(tag):
                 info.optimizer = chosen.get(tag)
-        self._parameters_info[blob] = info
+        self._parameters_info[str(blob)] = info
         self.AddParameter(info.blob, tags)
         return info.blob
 
     def get_param_info(self, param: core.BlobReference) -> ParameterInfo | None:
-        return self._parameters_info.get(param)
+        return self._parameters_info.get(str(param))
 
     def AddParameter(self, param: core.BlobReference, tags: Any = None) -> None:
         tags = as_tags(tags)

@@ -10,7 +10,7 @@ import pytest
 
 from jaxnet import schema, workspace
 from jaxnet.errors import JaxnetError
-from jaxnet.layers import Tags, optimizer
+from jaxnet.layers import Tags, optimizer, regularizer
 from jaxnet.layers import layer_model_instantiator as nets
 from jaxnet.predictor import predictor_exporter
 
@@ -79,6 +79,14 @@ def test_optax_trains_the_dense_parameters(make):
         jax.jit(f.train_step)(f.init(0), f.batch(make.rows(0)))[0].params for f in (model, theirs)
     ]
     chex.assert_trees_all_close(*results, atol=1e-6)
+
+
+def test_optax_does_not_silently_skip_a_projection(make):
+    model = make.ranker()
+    positive = regularizer.BoundedGradientProjection(lb=0)
+    model.loss = model.AveragedLoss(model.FC(model.output_schema.logit, 1, weight_reg=positive))
+    with pytest.raises(JaxnetError, match="fc_auto_0/w"):
+        model.functions(optax.sgd(0.5))
 
 
 def test_a_label_of_shape_one_trains_like_a_scalar(make):
