@@ -160,10 +160,10 @@ class LayerModelHelper(FunctionalModel, ModelParameters):
         """Training minimizes the sum of all losses."""
         if not isinstance(loss, schema.Field):
             raise BuildError("A loss is a record.", where=origins.caller(), got=describe(loss))
-        losses = schema.Struct() if self.loss is None else self.loss
+        losses: Any = schema.Struct() if self.loss is None else self.loss
         if isinstance(losses, schema.Scalar):
             losses = schema.Struct(("unnamed", losses))
-        self.loss = losses + schema.Struct((_first_free(name, losses), loss))
+        self.loss = losses + schema.Struct((_first_free(name, losses.fields), loss))
 
     def add_output_schema(self, name: str, value: Any) -> None:
         outputs = schema.Struct() if self.output_schema is None else self.output_schema

@@ -112,7 +112,7 @@ class ModelParameters(ModelHelper):
         net.extend_ops(self.global_constant_initializers.values())
         return net
 
-    def create_param(  # type: ignore[override]
+    def create_param(
         self,
         param_name: Any,
         shape: Sequence[int] | None,

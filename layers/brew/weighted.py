@@ -112,9 +112,9 @@ def conv(
 
 
 @helper
-def conv_nd(model: Any, *args: Any, order: str = "NCHW", **kwargs: Any) -> Any:
+def conv_nd(model: Any, *args: Any, **kwargs: Any) -> Any:
     """As `conv`."""
-    return conv(model, *args, order=order, **kwargs)
+    return conv(model, *args, **kwargs)
 
 
 @helper

@@ -86,7 +86,7 @@ class AdagradOptimizer(Optimizer):
         if self.counter_halflife <= 0:
             update.step("RowWise{}Adagrad", slots, [rate], **arguments)
             return
-        halflife = {"counter_halflife": self.counter_halflife}
+        halflife: dict[str, Any] = {"counter_halflife": self.counter_halflife}
         counts = update.row_slot("update_counter", dtype=core.DataType.DOUBLE)
         seen = update.row_slot("prev_update_iter", 0, dtype=core.DataType.INT64)
         update.step("RowWise{}Adagrad", slots, [rate, counts], **arguments, **halflife)
