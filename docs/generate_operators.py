@@ -58,6 +58,18 @@ DIFFERENCES = """\
 - In a tied window of `MaxPool`, the first element gets the gradient. In Caffe2 each does.
 - `add_axis` without `axis` is an error in `Concat` and `Split`.
 - More types are accepted: int64 labels and shapes of int32, for example.
+
+## Caffe2's dense tests that fail
+
+[Moving from Caffe2](caffe2.md) has the counts. The failures are of these kinds:
+
+| Kind | Tests |
+|---|---|
+| The test calls `int()` on a vector, which NumPy 2.4 refuses. | Five of `LearningRate` |
+| The test calls `np.sum` on a generator, which NumPy 2.4 refuses. | One of `CrossEntropy` |
+| The test calls `inspect.getargspec`, which Python 3.11 removed. | One of `BatchMatMul` |
+| The test demands that an in-place operator has no gradient. Here it has. | One of `Softsign` |
+| The test reads statistics, which compiled code does not export. | One of `AtomicIter` |
 """
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from jaxnet.ops.checks import expect, expect_floats, expect_rank
 from jaxnet.ops.dense.common import expect_alike, expect_shape, scalar_of
-from jaxnet.ops.padding import ELEMENTWISE, rowwise
+from jaxnet.ops.padding import rowwise
 from jaxnet.ops.registry import operator
 
 __all__ = ["conditional", "max", "mean", "min", "sum", "weighted_sum", "where"]
@@ -21,13 +21,13 @@ def _fold(step: Callable[..., jax.Array], inputs: Sequence[jax.Array]) -> jax.Ar
     return jnp.asarray(functools.reduce(step, inputs))
 
 
-@operator("Sum", "SumInt", padding=ELEMENTWISE)
+@operator("Sum", "SumInt", padding=rowwise())
 def sum(*inputs: jax.Array) -> jax.Array:
     """The sum of tensors of one shape."""
     return _fold(jnp.add, inputs)
 
 
-@operator("Mean", padding=ELEMENTWISE)
+@operator("Mean", padding=rowwise())
 def mean(*inputs: jax.Array) -> jax.Array:
     """The mean of tensors of one shape."""
     total = sum(*inputs)
@@ -48,14 +48,14 @@ def _largest_jvp(
     return result, sum(*(jnp.where(x == result, t, 0) for x, t in zip(inputs, tangents)))
 
 
-@operator("Max", padding=ELEMENTWISE)
+@operator("Max", padding=rowwise())
 def max(*inputs: jax.Array) -> jax.Array:
     """The largest of tensors of one shape, by element. Each of a tie gets the whole gradient."""
     are_floats = all(jnp.issubdtype(x.dtype, jnp.floating) for x in inputs)
     return _largest(*inputs) if are_floats else _fold(jnp.maximum, inputs)
 
 
-@operator("Min", padding=ELEMENTWISE)
+@operator("Min", padding=rowwise())
 def min(*inputs: jax.Array) -> jax.Array:
     """The smallest of tensors of one shape, by element. Each of a tie gets the whole gradient."""
     are_floats = all(jnp.issubdtype(x.dtype, jnp.floating) for x in inputs)

@@ -94,7 +94,7 @@ def _resolved(wanted: Sequence[int], old: Sequence[int]) -> tuple[int, ...]:
 
 
 def _keeps_padding(x: Rows, new_shape: Any, shape: Sequence[int] | None) -> bool:
-    wanted = np.ravel(shape if new_shape is None else new_shape)
+    wanted = np.ravel((shape or ()) if new_shape is None else new_shape)
     return math.prod(x.shape) > 0 and wanted.size > 0 and wanted[0] in (0, -1)
 
 

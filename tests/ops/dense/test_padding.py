@@ -23,7 +23,7 @@ CASES = [
     ("Mul", [M, V], 1, {"broadcast": 1, "axis": 0}),
     ("Pow", [M, ONE], 1, {"broadcast": 1}),
     ("Div", [LABELS, LABELS], 1, {}),
-    ("Max", [M, M], 1, {}),
+    *[(name, [M, M], 1, {}) for name in ["Sum", "Mean", "Max", "Min"]],
     ("WeightedSum", [M, ONE, M, ONE], 1, {"grad_on_w": 1}),
     ("Where", [FLAGS, V, V], 1, {}),
     ("Conditional", [FLAGS, M, M], 1, {}),
@@ -165,6 +165,10 @@ def test_padding_changes_nothing(case):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
 def test_padding_changes_nothing_in_an_empty_batch(case):
     compare_with_exact_rows(*case, rows=0)
+
+
+def test_one_padded_row_adds_to_one_exact_row():
+    compare_with_exact_rows("Sum", [M, (1, 4)], 1, {}, rows=1)
 
 
 def test_every_rule_has_a_case():
