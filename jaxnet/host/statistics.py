@@ -26,7 +26,8 @@ class StatRegistry:
 
     def add(self, amounts: Mapping[bytes, int]) -> None:
         with self._lock:
-            self._totals.update(amounts)
+            for key, amount in amounts.items():
+                self._totals[key] += amount
 
     def totals(self, reset: bool = False) -> dict[bytes, int]:
         with self._lock:

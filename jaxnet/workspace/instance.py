@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from jaxnet.errors import RunError
 from jaxnet.host.blobs import RootedStore
 from jaxnet.host.flow.cancellation import Cancellation
 from jaxnet.host.serialization import blob_protos, value_of
+from jaxnet.host.statistics import GLOBAL_REGISTRY
 from jaxnet.host.tensor import Tensor
 from jaxnet.ops.registry import OPERATORS
 from jaxnet.proto import caffe2_pb2
@@ -82,14 +84,20 @@ class CreatedNet:
         self.runner, self._store = Runner(net), store
         self._may_wait = any(op.type not in OPERATORS and not op.is_gradient_op for op in net.op)
         self._cancellation = Cancellation()
+        # AtomicIter is compiled, so the statistic that it keeps in Caffe2 is counted here.
+        counters = [op.output[0] for op in net.op if op.type == "AtomicIter" and op.output]
+        self._statistics = Counter(f"atomic_iter/stats/{c}/num_iter".encode() for c in counters)
 
     def run(self) -> None:
-        if not self._may_wait:
-            return self.runner.run(self._store)
-        if self._cancellation.cancelled:
-            self._cancellation = Cancellation()
-        with self._cancellation:
+        if self._may_wait:
+            if self._cancellation.cancelled:
+                self._cancellation = Cancellation()
+            with self._cancellation:
+                self.runner.run(self._store)
+        else:
             self.runner.run(self._store)
+        if self._statistics:
+            GLOBAL_REGISTRY.add(self._statistics)
 
     def cancel(self) -> None:
         """From another thread: closes the queues that a run waits on, and makes it raise."""

@@ -148,5 +148,5 @@ def BenchmarkNetOnce(name: Any) -> float:
 
 
 def GetStats() -> dict[str, int]:
-    """The totals that timers and StatRegistryUpdate have added up."""
+    """The totals that timers, AtomicIter and StatRegistryUpdate have added up."""
     return {key.decode(): total for key, total in GLOBAL_REGISTRY.totals().items()}

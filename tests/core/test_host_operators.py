@@ -62,6 +62,17 @@ def test_no_atomic_addition_is_lost(run):
     assert workspace.FetchBlob("total") == 800
 
 
+def test_iterations_of_a_created_net_are_a_statistic(run):
+    init, net = core.Net("init"), core.Net("n")
+    utils.BuildUniqueMutexIter(init, net, iter="turns")
+    workspace.RunNetOnce(init)
+    workspace.CreateNet(net)
+    workspace.RunNet(net, 3)
+    keys, totals, _ = run("StatRegistryExport", [], ["keys", "totals", "times"])
+    assert dict(zip(keys, totals))[b"atomic_iter/stats/turns/num_iter"] == 3
+    assert workspace.GetStats()["atomic_iter/stats/turns/num_iter"] == 0
+
+
 def test_print_assert_and_timers(run, capsys, tmp_path):
     workspace.ResetWorkspace(tmp_path)
     workspace.FeedBlob("x", np.array([1, 0, 3]))
