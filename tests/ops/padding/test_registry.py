@@ -57,7 +57,8 @@ class Trial:
         self.op = core.CreateOperator(case.operator, list(self.exact), outputs, **case.arguments)
         step, inputs = steps.bind(self.op), list(self.exact.values())
         self.constants = {name: self.exact[name] for name in step.blobs(step.definition.static)}
-        self.sizes = {(0, n): tracer.compute_size(step, n, inputs) for n in tracer.open_sizes(step)}
+        sizes = {name: tracer.compute_size(step, name, inputs) for name in tracer.open_sizes(step)}
+        self.sizes = {(at, name): size for at in (0, 1) for name, size in sizes.items()}
         self.has_gradient = any(is_float(inputs[at]) for at in step.differentiable())
 
     def _run(self, operators, blobs):
