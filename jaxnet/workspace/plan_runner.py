@@ -10,6 +10,7 @@ from jaxnet.engine import Runner, Store, to_host
 from jaxnet.errors import RunError
 from jaxnet.host.blobs import RootedStore, truth_of
 from jaxnet.host.flow.cancellation import Cancellation
+from jaxnet.host.flow.support import FLAGS
 from jaxnet.ops.signature import nearest
 
 Action = Callable[[], None]
@@ -169,7 +170,7 @@ class _Binder:
         def should_stop() -> bool:
             try:
                 (value,) = read(names)
-                return value is not None and truth_of(to_host(value))
+                return value is not FLAGS[False] and value is not None and truth_of(to_host(value))
             except RunError as error:
                 where = f"the stop blob '{names[0]}' of step '{step.name}'"
                 raise RunError(error.what, where=where, got=error.got, fix=error.fix) from None

@@ -2,36 +2,26 @@
 
 from __future__ import annotations
 
+import threading
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxnet.engine import HostContext, host_operator
+from jaxnet.engine import HostContext, host_operator, to_host
 from jaxnet.host.flow.layout import layout_of
 from jaxnet.host.flow.support import check_same_rows, update_in_place, with_rows
 from jaxnet.ops.checks import expect
 
+_GROWTH = 2
+_lock = threading.Lock()  # blobs of different workspaces may share a reserve
+
 
 class _Reserve(np.ndarray):
-    """Memory with spare rows. Blobs hold views of its first `used` rows, which never change."""
+    """Memory with spare rows. Blobs hold views of its first rows, which never change."""
 
-    used = 0
-
-
-def _reserve_after(rows: np.ndarray) -> _Reserve | None:
-    """The reserve whose free part starts right after `rows`, if there is one."""
-    owner: Any = rows.base
-    while type(owner) is np.ndarray:
-        owner = owner.base
-    if not isinstance(owner, _Reserve) or owner.used != len(rows):
-        return None
-    same = (owner.dtype, owner.shape[1:], owner.strides) == (
-        rows.dtype,
-        rows.shape[1:],
-        rows.strides,
-    )
-    return owner if same else None
+    used: weakref.ref[np.ndarray]  # the view of all rows so far: only that one may grow in place
 
 
 def _appended(rows: np.ndarray | None, more: np.ndarray) -> np.ndarray:
@@ -39,44 +29,49 @@ def _appended(rows: np.ndarray | None, more: np.ndarray) -> np.ndarray:
         return more if rows is None or len(more) else rows
     if not len(more):
         return rows
-    total = len(rows) + len(more)
-    reserve = _reserve_after(rows)
-    if reserve is None or len(reserve) < total:
-        reserve = _Reserve((2 * total, *rows.shape[1:]), rows.dtype)
-        reserve[: len(rows)] = rows
-    plain = reserve.view(np.ndarray)
-    plain[len(rows) : total] = more
-    reserve.used = total
-    return plain[:total]
+    start, end = len(rows), len(rows) + len(more)
+    memory: Any = rows.base
+    reserve = getattr(memory, "base", None)
+    if type(reserve) is not _Reserve or reserve.used() is not rows or len(reserve) < end:
+        reserve = _Reserve((_GROWTH * end, *rows.shape[1:]), rows.dtype)
+        memory = reserve.view(np.ndarray)
+        memory[:start] = rows
+    memory[start:end] = more
+    grown = memory[:end]
+    reserve.used = weakref.ref(grown)
+    return grown
 
 
-def _append_all(context: HostContext, batch: Sequence[np.ndarray]) -> tuple[Any, ...]:
+def _append_all(context: HostContext, batch: Sequence[Any], fields: Any = None) -> tuple[Any, ...]:
+    batch = [more if type(more) is np.ndarray else to_host(more) for more in batch]
+    if fields is not None:
+        layout_of(fields).check(batch)
+
     def change(*columns: Any) -> list[np.ndarray]:
         expect(len(columns) == len(batch), "each blob needs an output, and one input to append")
         for column, more in zip(columns, batch):  # all checks first, so that a failure adds nothing
             with_rows(more, "what is appended")
             if column is not None and len(with_rows(column, "what is appended to")) and len(more):
                 check_same_rows(column, more)
-        return list(map(_appended, columns, batch))
+        with _lock:
+            return list(map(_appended, columns, batch))
 
     return update_in_place(context, change)
 
 
-@host_operator("Append")
-def append(rows: Any, more: np.ndarray, *, context: HostContext) -> tuple[Any, ...]:
+@host_operator("Append", raw=True)
+def append(rows: Any, more: Any, *, context: HostContext) -> tuple[Any, ...]:
     """Adds `more` to `rows`, in place. A blob without rows takes on the type of `more`."""
     return _append_all(context, [more])
 
 
-@host_operator("AtomicAppend")
+@host_operator("AtomicAppend", raw=True)
 def atomic_append(mutex: Any, *blobs: Any, context: HostContext) -> tuple[Any, ...]:
     """Adds the second half of `blobs` to the first, in one step among threads."""
     return _append_all(context, blobs[len(blobs) // 2 :])
 
 
-@host_operator("AppendRecords")
+@host_operator("AppendRecords", raw=True)
 def append_records(*blobs: Any, fields: tuple[str, ...], context: HostContext) -> tuple[Any, ...]:
     """As AtomicAppend, for the columns of a dataset. It refuses anything but whole records."""
-    batch = blobs[len(blobs) // 2 :]
-    layout_of(fields).check(batch)
-    return _append_all(context, batch)
+    return _append_all(context, blobs[len(blobs) // 2 :], fields)

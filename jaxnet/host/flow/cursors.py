@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxnet.core.tensors import array_of, tensor_proto
-from jaxnet.engine import HostContext, host_operator
+from jaxnet.engine import HostContext, host_operator, to_host
 from jaxnet.errors import DataError
 from jaxnet.host.blobs import holding
 from jaxnet.host.flow.layout import layout_of
@@ -74,9 +74,9 @@ def get_cursor_offset(cursor: Any) -> np.ndarray:
     return np.array(offsets, np.int32 if max(offsets) < 2**31 else np.int64)
 
 
-@host_operator("ReadNextBatch")
+@host_operator("ReadNextBatch", raw=True)
 def read_next_batch(
-    cursor: Any, *columns: np.ndarray, batch_size: int = 1, enforce_batch_size: bool = False
+    cursor: Any, *blobs: Any, batch_size: int = 1, enforce_batch_size: bool = False
 ) -> tuple[np.ndarray, ...]:
     """The next records, without a copy. One more output may say that there were none.
 
@@ -84,6 +84,7 @@ def read_next_batch(
     """
     _check_batch_size(batch_size)
     layout = _cursor(cursor).layout
+    columns = [blob if type(blob) is np.ndarray else to_host(blob) for blob in blobs]
     with cursor.lock:
         starts = cursor.offsets
         ends = cursor.offsets = layout.advance(columns, starts, batch_size)

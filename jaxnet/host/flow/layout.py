@@ -17,6 +17,7 @@ from jaxnet.host.flow.support import with_rows
 from jaxnet.ops.checks import expect
 
 Columns = Sequence[np.ndarray]
+_INT32 = np.dtype(np.int32)
 
 
 class Layout:
@@ -57,6 +58,11 @@ class Layout:
     def _total(self, lengths: np.ndarray, column: int) -> int:
         if not len(lengths):
             return 0
+        if lengths.dtype == _INT32 and lengths.ndim == 1:
+            # One pass in place of two: read without its sign, a negative length is 2**31 or more.
+            total = int(np.add.reduce(lengths.view(np.uint32), dtype=np.uint64))
+            if total < 2**31:
+                return total
         if lengths.dtype.kind not in "iu" or lengths.ndim != 1 or lengths.min() < 0:
             raise OperatorError(
                 f"the field '{self.fields[column]}' must be a vector of counts",

@@ -23,6 +23,7 @@ class BlobsQueue:
         self.closed = False
         self.cause: BaseException | None = None
         self._unread = unread
+        self._waiting = 0  # most calls find nobody to wake
         self._items: collections.deque[Item] = collections.deque()
         self._users: collections.Counter[str] = collections.Counter()
         self._lock = threading.Lock()
@@ -55,7 +56,8 @@ class BlobsQueue:
             if self.closed:
                 return False
             self._items.append(item)
-            self._has_items.notify()
+            if self._waiting:
+                self._has_items.notify()
         return True
 
     def get(self, timeout: float = 0.0) -> Item | None:
@@ -68,7 +70,8 @@ class BlobsQueue:
                 expect(left is None or left > 0, f"the queue stayed empty for {timeout:g} seconds")
                 self._wait(self._has_items, run, left)
             if self._items:
-                self._has_room.notify()
+                if self._waiting:
+                    self._has_room.notify()
                 return self._items.popleft()
         if self.cause is not None:
             raise OperatorError("what fills the queue failed", got=repr(self.cause)) from self.cause
@@ -85,7 +88,11 @@ class BlobsQueue:
     ) -> None:
         if run is not None:
             run.check()
-        ready.wait(left)
+        self._waiting += 1
+        try:
+            ready.wait(left)
+        finally:
+            self._waiting -= 1
         if run is not None and run.cancelled:
             ready.notify()  # the wake-up may have been meant for a thread that goes on
             run.check()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,7 +20,6 @@ def _flag(value: bool) -> np.ndarray:
 
 
 FLAGS = (_flag(False), _flag(True))  # indexed by a bool
-_update_lock = threading.Lock()
 
 
 def with_rows(value: Any, name: str) -> np.ndarray:
@@ -60,10 +58,9 @@ def update_in_place(context: HostContext, change: Callable[..., Sequence[Any]]) 
         expect(not apart, "the outputs must be inputs too: it works in place", got=str(apart))
         context.state["outputs"] = names
     store = context.store
-    with _update_lock:
-        values = change(*[to_host(store.get(name)) for name in names])
-        for name, value in zip(names, values):
-            store.put(name, value)
+    with store.lock:
+        values = [v if type(v) is np.ndarray else to_host(v) for v in store.read(names)]
+        store.write(zip(names, change(*values)))
     return (KEEP,) * len(names)
 
 
