@@ -20,7 +20,7 @@ from statistics import median
 import numpy as np
 
 
-def measure(records: int, batch: int, runs: int) -> dict[str, float]:
+def measure(records: int, batch: int, runs: int, move_only: bool) -> dict[str, float]:
     from caffe2.python import core, schema, workspace
     from caffe2.python.dataset import Dataset
     from caffe2.python.net_builder import ops
@@ -44,14 +44,19 @@ def measure(records: int, batch: int, runs: int) -> dict[str, float]:
         return record + schema.Struct(("total", total))
 
     fields = schema.Struct(("uid", np.int64), ("ids", schema.List(np.int64)))
+    if move_only:
+        first, second, written, expected = None, None, fields, [uid, lengths, ids]
+    else:
+        first, second, written = double, pool, fields + schema.Struct(("total", np.float32))
+        expected = [uid, lengths, 2 * ids, totals]
     clear = core.Net("clear")
     with core.NameScope("source"):
         source = schema.NewRecord(clear, fields)
     with core.NameScope("target"):
-        target = schema.InitEmptyRecord(clear, fields + schema.Struct(("total", np.float32)))
+        target = schema.InitEmptyRecord(clear, written)
     with TaskGroup() as stages:
-        doubled = pipe(Dataset(source).reader(batch_size=batch), processor=double)
-        pipe(pipe(doubled, processor=pool), Dataset(target).writer())
+        read = pipe(Dataset(source).reader(batch_size=batch), processor=first)
+        pipe(pipe(read, processor=second), Dataset(target).writer())
 
     ws = workspace.C.Workspace()
     schema.FeedRecord(source, [uid, lengths, ids], ws)
@@ -63,8 +68,8 @@ def measure(records: int, batch: int, runs: int) -> dict[str, float]:
         arrived = schema.FetchRecord(target, ws).field_blobs()
         seconds.append(time.perf_counter() - start)
         cpu_seconds.append(time.process_time() - cpu_start)
-        for column, expected in zip(arrived, [uid, lengths, 2 * ids, totals]):
-            np.testing.assert_array_equal(column, expected)
+        for column, wanted in zip(arrived, expected):
+            np.testing.assert_array_equal(column, wanted)
     return {
         "seconds": round(median(seconds[1:]), 4),
         "cpu_seconds": round(median(cpu_seconds[1:]), 4),
@@ -72,9 +77,8 @@ def measure(records: int, batch: int, runs: int) -> dict[str, float]:
     }
 
 
-def seconds_in_process(python: str, engine: str, args: argparse.Namespace) -> float:
-    sizes = [f"--{name}={getattr(args, name)}" for name in ("records", "batch", "runs")]
-    command = [python, __file__, f"--engine={engine}", *sizes]
+def seconds_in_process(python: str, engine: str) -> float:
+    command = [python, __file__, *sys.argv[1:], f"--engine={engine}"]
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     if run.returncode:
         sys.exit(f"{run.stderr}\n{engine} failed")
@@ -88,23 +92,30 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--caffe2", metavar="PYTHON", help="a Python that has real Caffe2")
-    parser.add_argument("--engine", choices=["jaxnet", "caffe2"], default="jaxnet")
+    parser.add_argument("--engine", choices=["jaxnet", "caffe2"], help="time just this one")
+    parser.add_argument("--move-only", action="store_true", help="stages without processors")
+    parser.add_argument(
+        "--inline", action="store_true", help="turn off JAX's asynchronous dispatch"
+    )
     parser.add_argument("--records", type=int, default=1_000_000)
     parser.add_argument("--batch", type=int, default=1000)
     parser.add_argument("--runs", type=int, default=5, help="timed runs, after one to warm up")
     parser.add_argument("--rounds", type=int, default=3, help="alternations of the two engines")
     parser.add_argument("--most", type=float, default=3.0, help="the largest ratio that passes")
     args = parser.parse_args()
-    if args.caffe2 is None:
-        if args.engine == "jaxnet":
+    if args.engine or args.caffe2 is None:
+        if args.engine != "caffe2":
+            import jax
+
             import jaxnet.compat
 
+            if args.inline:
+                jax.config.update("jax_cpu_enable_async_dispatch", False)
             jaxnet.compat.install()
-        print(json.dumps(measure(args.records, args.batch, args.runs)))
+        print(json.dumps(measure(args.records, args.batch, args.runs, args.move_only)))
         return 0
     ratio = median(
-        seconds_in_process(sys.executable, "jaxnet", args)
-        / seconds_in_process(args.caffe2, "caffe2", args)
+        seconds_in_process(sys.executable, "jaxnet") / seconds_in_process(args.caffe2, "caffe2")
         for _ in range(args.rounds)
     )
     print(f"jaxnet takes {ratio:.2f} times as long as Caffe2")

@@ -14,7 +14,7 @@ from jaxnet.host.flow.layout import layout_of
 from jaxnet.host.flow.support import check_same_rows, update_in_place, with_rows
 from jaxnet.ops.checks import expect
 
-_GROWTH = 2
+_CHEAP_BYTES = 256 << 20
 _lock = threading.Lock()  # blobs of different workspaces may share a reserve
 
 
@@ -22,6 +22,12 @@ class _Reserve(np.ndarray):
     """Memory with spare rows. Blobs hold views of its first rows, which never change."""
 
     used: weakref.ref[np.ndarray]  # the view of all rows so far: only that one may grow in place
+
+
+def _room_for(count: int, rows: np.ndarray) -> int:
+    """Moving rows costs page faults, while spare pages that are never touched cost nothing."""
+    is_cheap = not rows.dtype.hasobject and 8 * count * rows[0:1].nbytes <= _CHEAP_BYTES
+    return (8 if is_cheap else 2) * count
 
 
 def _appended(rows: np.ndarray | None, more: np.ndarray) -> np.ndarray:
@@ -33,7 +39,7 @@ def _appended(rows: np.ndarray | None, more: np.ndarray) -> np.ndarray:
     memory: Any = rows.base
     reserve = getattr(memory, "base", None)
     if type(reserve) is not _Reserve or reserve.used() is not rows or len(reserve) < end:
-        reserve = _Reserve((_GROWTH * end, *rows.shape[1:]), rows.dtype)
+        reserve = _Reserve((_room_for(end, rows), *rows.shape[1:]), rows.dtype)
         memory = reserve.view(np.ndarray)
         memory[:start] = rows
     memory[start:end] = more
