@@ -25,6 +25,8 @@ def plain(array: pa.Array) -> pa.Array:
     """The same values without a dictionary, and with text in Arrow's ordinary string type."""
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
+    if isinstance(array, pa.ExtensionArray) and pa.types.is_nested(array.storage.type):
+        array = array.storage
     kind = array.type
     if getattr(kind, "unit", None) == "ns":  # Python's own types end at microseconds.
         coarser = _IN_MICROSECONDS.get(kind) or pa.timestamp("us", kind.tz)

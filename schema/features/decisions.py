@@ -21,7 +21,7 @@ _SETTINGS = (
 
 def format_decisions(encoder: Encoder, options: FeatureOptions) -> str:
     target = encoder.target
-    keyed = (*encoder.categories, *encoder.lists)
+    keyed: tuple[Any, ...] = (*encoder.categories, *encoder.lists)
     settings = {name: getattr(target, name) for name in _TARGET if target.labels}
     settings |= {name: getattr(options, name) for name in _LIMITS}
     settings["max_length"] = next((f.max_length for f in encoder.lists), None)
@@ -58,7 +58,7 @@ def read_decisions(path: str | os.PathLike[str]) -> tuple[Target, FeatureOptions
         for name, value in settings.items():
             if name not in _SETTINGS:
                 raise DataError(f"There is no setting {name!r}.", fix=f"use {', '.join(_SETTINGS)}")
-            if not isinstance(value, _SETTINGS[name]):  # type: ignore[arg-type]
+            if not isinstance(value, _SETTINGS[name]):
                 raise DataError(f"The setting {name!r} has the wrong type.", got=repr(value))
         if not all(isinstance(other, str) for other in settings.get("share", {}).values()):
             raise DataError("Each entry under [share] must name a column.")

@@ -116,7 +116,7 @@ class Encoder:
         """Counts unknown keys, then gives `missing` categories their row."""
         if unseen is not None:
             ids = [*encoded.ids.T, *(ragged.values for ragged in encoded.lists)]
-            for feature, rows in zip((*self.categories, *self.lists), ids):
+            for feature, rows in zip(self.features[len(self.dense) :], ids):
                 unseen.add(feature.name, rows)
         if missing:
             np.copyto(encoded.ids, self._missing_rows, where=encoded.ids == MISSING)

@@ -21,6 +21,7 @@ from jaxnet.schema.files.values import as_text
 # With fewer odd cells than this they are mistakes; with more, the guess is.
 _ODD_SHARE = 0.05
 _MOST_CHARACTERS = 200_000
+_ANY_DATE = "2000-01-01"
 _LEADING_ZERO = re.compile(r"0[0-9]+").fullmatch
 _HEX_LIKE_EXPONENT = re.compile(r"[0-9]{2,}[eE][0-9]+|[0-9][eE][0-9]{3,}").fullmatch
 
@@ -42,10 +43,16 @@ class Evidence:
         self.name = name
         self.texts: Counter[str] = Counter()
         self.notation = Notation()
+        self.unusable_type = ""
 
     def add(self, array: pa.Array, notation: Notation) -> None:
         self.notation = notation
-        array = columns.plain(array).drop_null()
+        try:
+            self._count(columns.plain(array).drop_null(), notation)
+        except (BadValue, ValueError, OverflowError):
+            self.unusable_type = str(array.type)
+
+    def _count(self, array: pa.Array, notation: Notation) -> None:
         if pa.types.is_nested(array.type):
             most = _MOST_CHARACTERS * len(array) // max(array.nbytes, 1)
             self.texts.update(as_text(v) or "" for v in array[: max(most, 50)].to_pylist())
@@ -53,8 +60,7 @@ class Evidence:
             values, counts = pc.value_counts(pc.ascii_trim_whitespace(array)).flatten()
             self.texts.update(dict(zip(values.to_pylist(), counts.to_pylist())))
         elif pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
-            moments = array.cast(pa.timestamp("s"), safe=False)[:100]
-            self.texts.update(moments.cast(pa.string()).to_pylist())
+            self.texts += Counter({_ANY_DATE: len(array)})
         elif pa.types.is_duration(array.type):
             self.texts.update(map(str, columns.numbers(array, notation).tolist()))
         else:
@@ -75,6 +81,8 @@ def guess(evidence: Evidence, role: str | None, skips_bad_rows: bool) -> Feature
         return Time(name, _time_unit(texts, notation) or times.EPOCH)
     if role is not None:
         return _guess_list(name, texts, _separator(name, texts, notation, certain=True), role)
+    if evidence.unusable_type:
+        return Ignored(name, f"no feature takes the type {evidence.unusable_type}")
     if not texts:
         return Ignored(name, EMPTY)
     values, odd = _parse_all(texts, lambda text: _number(text, notation))

@@ -11,6 +11,8 @@ from jaxnet.schema.features.columns import text_bytes
 
 _GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 _ALL_BITS = 2**64 - 1
+# Each word costs a round of NumPy calls, so the few keys longer than this go one by one.
+_LONG_BYTES = 2048
 _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
 
@@ -44,11 +46,17 @@ def hash_keys(keys: pa.Array) -> np.ndarray:
     """`hash_key` of each string."""
     offsets, data = text_bytes(keys)
     left = np.diff(offsets)
+    long = np.flatnonzero(left > _LONG_BYTES)
+    left[long] = 0
     if (offsets & 7).any():
         # Element i is the eight bytes that start at byte i.
         words = np.ndarray(len(data) + 1, "<u8", data + bytes(8), strides=(1,))
-        return _absorb(words, offsets[:-1].astype(np.intp), left, 8)
-    return _absorb(np.frombuffer(data + bytes(8), "<u8"), offsets[:-1] >> 3, left, 1)
+        hashes = _absorb(words, offsets[:-1].astype(np.intp), left, 8)
+    else:
+        hashes = _absorb(np.frombuffer(data + bytes(8), "<u8"), offsets[:-1] >> 3, left, 1)
+    for place in long.tolist():
+        hashes[place] = hash_key(keys[place].as_py() or "")
+    return hashes
 
 
 def _absorb(words: np.ndarray, places: np.ndarray, left: np.ndarray, stride: int) -> np.ndarray:

@@ -17,7 +17,7 @@ from jaxnet.schema.features import cells, columns
 from jaxnet.schema.files.limits import MAX_LIST_LENGTH
 from jaxnet.schema.files.notation import Notation
 from jaxnet.schema.files.rows import BadValue
-from jaxnet.schema.files.values import in_order, is_list, is_missing, to_array
+from jaxnet.schema.files.values import check_nesting, in_order, is_list, is_missing, to_array
 
 SEPARATORS = "|^;, "
 _TOO_LONG = f"A list may hold at most {MAX_LIST_LENGTH:,} items."
@@ -63,7 +63,8 @@ def _cut(text: str, separators: str) -> list[str]:
 
 def _unbracket(text: str, separators: str) -> Sequence[Any]:
     with contextlib.suppress(ValueError, RecursionError):
-        return items(_decode_json(text), separators)
+        check_nesting(text, parsed := _decode_json(text))
+        return items(parsed, separators)
     if _NESTED.match(text):
         try:
             return items(ast.literal_eval(text), separators)

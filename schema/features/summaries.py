@@ -190,7 +190,7 @@ class ListSummary(CategorySummary):
     def add(self, raw: Any) -> None:
         lengths, keys, _ = raw
         self.rows += len(lengths)
-        self.missing += len(lengths) - np.count_nonzero(lengths)
+        self.missing += int((lengths == 0).sum())
         self.longest = max(self.longest, int(lengths.max(initial=0)))
         self.counts.add(keys)
 

@@ -12,10 +12,9 @@ import pyarrow.parquet as pq
 from jaxnet.errors import DataError
 from jaxnet.schema.files.limits import MAX_NESTING
 from jaxnet.schema.files.options import ReadOptions
-from jaxnet.schema.files.records import TOO_DEEP
 from jaxnet.schema.files.rows import BATCH_ROWS, SKIP_IN_PYTHON, Part
 from jaxnet.schema.files.storage import Stored
-from jaxnet.schema.files.values import to_array
+from jaxnet.schema.files.values import TOO_DEEP, to_array
 
 _BATCH_BYTES = 16 << 20
 _SMALL_DICTIONARY_BYTES = 128 << 10

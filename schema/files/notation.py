@@ -47,7 +47,8 @@ def date_order_of(text: str) -> str | None:
 
 def detect_notation(columns: Iterable[Sequence[str]], given: Notation) -> Notation:
     """Completes `given` from the columns that hold only numbers, or only dates."""
-    marks, orders = set(), set()
+    marks: set[str | None] = set()
+    orders: set[str | None] = set()
     for column in columns:
         cells = [cell for cell in set(column) if any(map(str.isdigit, cell[:4]))]
         marks.add(_only_mark(cells))

@@ -16,10 +16,9 @@ from jaxnet.schema.files.options import ReadOptions
 from jaxnet.schema.files.rows import BATCH_ROWS, SKIP_IN_PYTHON, BadValue, Part, Unreadable
 from jaxnet.schema.files.storage import Stored
 from jaxnet.schema.files.text import TextPart
-from jaxnet.schema.files.values import to_array
+from jaxnet.schema.files.values import TOO_DEEP, check_nesting, to_array
 
 Path = tuple[Any, ...]
-TOO_DEEP = f"Values may be nested at most {MAX_NESTING} deep."
 _MOST_OPTIONAL_FIELDS = 64
 # Numbers stay text until their column's role is known.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
@@ -150,16 +149,7 @@ def _parse_line(text: str) -> dict:
         raise Unreadable(TOO_DEEP) from None
     if not isinstance(record, dict):
         raise BadValue("The line is not a JSON object.", text)
-    if text.count("[") + text.count("{") > MAX_NESTING and _too_deep(record):
-        raise Unreadable(TOO_DEEP)
+    check_nesting(text, record)
     if len(text) > MAX_CELL_BYTES and any(len(str(v)) > MAX_CELL_BYTES for v in record.values()):
         raise BadValue(f"A cell may hold at most {MAX_CELL_BYTES >> 20} MiB.")
     return record
-
-
-def _too_deep(record: dict) -> bool:
-    level: list[Any] = [record]
-    for _ in range(MAX_NESTING):
-        inner = (v for item in level for v in (item.values() if type(item) is dict else item))
-        level = [value for value in inner if isinstance(value, dict | list)]
-    return bool(level)

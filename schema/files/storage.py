@@ -37,6 +37,8 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8-sig",
 }
+# Without a mark, UTF-16 shows in the zero bytes of its first two letters.
+_UNMARKED: dict[tuple[int, ...], str] = {(1, 3): "utf-16-le", (0, 2): "utf-16-be"}
 _LATIN = ["cp1252", "cp1250"]
 _WINDOWS = [*_LATIN, "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gbk", "cp949"]
 _MEBIBYTES_SEARCHED_FOR_ACCENTS = 256
@@ -163,8 +165,8 @@ class Stored:
         for mark, encoding in _MARKS.items():
             if self.start.startswith(mark):
                 return encoding
-        zeros = [byte == 0 for byte in self.start[:4]]
-        return {(0, 1, 0, 1): "utf-16-le", (1, 0, 1, 0): "utf-16-be"}.get(tuple(zeros))
+        zeros = tuple(place for place, byte in enumerate(self.start[:4]) if byte == 0)
+        return _UNMARKED.get(zeros)
 
     def guess_encoding(self) -> str:
         """UTF-8, or the Windows code page that suits the first words that are not ASCII."""

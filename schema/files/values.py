@@ -8,7 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-SEQUENCES = (list, tuple, np.ndarray, set, frozenset)
+from jaxnet.schema.files.limits import MAX_NESTING
+from jaxnet.schema.files.rows import Unreadable
+
+TOO_DEEP = f"Values may be nested at most {MAX_NESTING} deep."
+_SEQUENCES = (list, tuple, np.ndarray, set, frozenset)
 
 
 def is_missing(value: Any) -> bool:
@@ -30,7 +34,7 @@ def as_text(value: Any) -> str | None:
             return value.decode()
         except UnicodeError:
             return value.hex()
-    if isinstance(value, (*SEQUENCES, Mapping)):
+    if isinstance(value, (*_SEQUENCES, Mapping)):
         return as_text(json.dumps(_plain(value), ensure_ascii=False))
     return str(value)
 
@@ -42,12 +46,23 @@ def _plain(value: Any) -> Any:
 
 
 def is_list(value: Any) -> bool:
-    return isinstance(value, SEQUENCES) and getattr(value, "ndim", 1) > 0
+    return isinstance(value, _SEQUENCES) and getattr(value, "ndim", 1) > 0
 
 
 def in_order(items: Any) -> Any:
     """A set has another order in each process."""
     return sorted(items, key=str) if isinstance(items, set | frozenset) else items
+
+
+def check_nesting(text: str, parsed: Any) -> None:
+    """Raises if the JSON `text`, which gave `parsed`, is nested too deeply."""
+    if text.count("[") + text.count("{") > MAX_NESTING:
+        level = [parsed]
+        for _ in range(MAX_NESTING):
+            inner = (v for item in level for v in (item.values() if type(item) is dict else item))
+            level = [value for value in inner if isinstance(value, dict | list)]
+        if level:
+            raise Unreadable(TOO_DEEP)
 
 
 def to_array(values: Sequence[Any]) -> pa.Array:

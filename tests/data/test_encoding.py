@@ -194,7 +194,7 @@ def test_the_hash_never_changes():
 @seeded
 @given(
     st.lists(st.text("a1é\0𝄞", max_size=20))
-    | st.lists(st.sampled_from(["", "52e44668", "ab" * 8])),
+    | st.lists(st.sampled_from(["", "52e44668", "ab" * 8, "é" * 1200])),
     st.integers(0, 3),
 )
 def test_bulk_hash_matches_the_plain_one(keys, start):

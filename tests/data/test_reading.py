@@ -159,6 +159,7 @@ def test_no_such_file(tmp_path):
     [
         (lambda: "x,liked\n" + "a" * (limits.MAX_CELL_BYTES + 1) + ",1\n", "4 MiB.*line 2.*'x'"),
         (lambda: "x,liked\n" + "1|" * limits.MAX_LIST_LENGTH + "1,1\n", "items.*line 2.*'x'"),
+        (lambda: "x,liked\n" + "[" * 17 + "]" * 17 + ",1\n", "nested.*line 2.*'x'"),
         (lambda: "liked" + ",a" * limits.MAX_COLUMNS + "\n", "at most 20,000 columns"),
         (lambda: '{"liked": 1, "x": ' + "[" * 17 + "]" * 17 + "}", "nested.*line 1"),
         (lambda: '{"liked": 1, "x": ' + "[" * 10**5 + "]" * 10**5 + "}", "nested.*line 1"),

@@ -58,6 +58,8 @@ COLUMNS = [
     ("x", draw.integers(16 * 10**8, 17 * 10**8, ROWS), "time"),
     ("x", pa.array(draw.integers(10**18, size=ROWS), pa.timestamp("ns", "UTC")), "time"),
     ("x", pa.array(draw.integers(10**12, size=ROWS), pa.duration("ns")), "number"),
+    ("x", pa.FixedShapeTensorArray.from_numpy_ndarray(draw.random((ROWS, 3))), "vector"),
+    ("x", pa.array([pa.MonthDayNano([1, 1, 1])] * ROWS), "ignore"),
     ("bid", draw.integers(200, size=ROWS), "number"),
     ("x", draw.poisson(30, ROWS), "number"),
     ("x", draw.lognormal(3, 2, ROWS).astype(int), "number"),
