@@ -71,7 +71,7 @@ def _elements(tensor: caffe2_pb2.TensorProto) -> np.ndarray:
         return np.frombuffer(raw, packed).astype(dtype)
     field, stored = _FIELDS.get(code, _WIDENED)
     values = getattr(tensor, field)
-    flat = np.fromiter(values, stored, len(values))
+    flat = np.asarray(list(values) if code == DataType.STRING else values, stored)
     return flat.astype(np.uint16).view(dtype) if code == DataType.FLOAT16 else flat.astype(dtype)
 
 

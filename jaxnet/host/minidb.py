@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import os
+import shutil
 import struct
 import uuid
 import weakref
@@ -67,6 +68,8 @@ def write_records(path: str, records: Iterable[tuple[bytes, bytes]]) -> None:
                     _write_record(file, key, value)
                 file.flush()
                 os.fsync(file.fileno())
+            if os.path.exists(target):
+                shutil.copymode(target, draft)
             os.replace(draft, target)
     finally:
         with contextlib.suppress(OSError):

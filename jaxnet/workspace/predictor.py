@@ -35,7 +35,7 @@ class Predictor:
         self._runner = Runner(predict)
         outer, own = selection.workspace.store, Workspace()
         self._device = own.store.device = outer.device
-        needed = dict.fromkeys([*reads, *self._inputs])
+        self._feedable = needed = {*reads, *self._inputs}
         for name in {*external_blobs(init.op)[0], *needed}:
             if outer.has(name):
                 own.store.put(name, outer.get(name))
@@ -54,7 +54,7 @@ class Predictor:
                 raise DataError(f"the net takes the inputs {self._inputs}", got=str(len(inputs)))
             return dict(zip(self._inputs, inputs))
         named = {text_of(name): value for name, value in inputs.items()}
-        for name in named.keys() - self._inputs:
+        for name in named.keys() - self._feedable:
             raise DataError(f"the net has no input '{name}'", fix=nearest(name, self._inputs))
         return named
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import weakref
 from collections.abc import Iterator
 
 import jax
@@ -24,6 +25,10 @@ __all__ = [
 ]
 
 
+# Lets `SwitchWorkspace(CurrentWorkspace())` return to a workspace that was given as an object.
+_unnamed: weakref.WeakValueDictionary[str, Workspace] = weakref.WeakValueDictionary()
+
+
 def CurrentWorkspace() -> str:
     return selection.name
 
@@ -35,10 +40,13 @@ def Workspaces() -> list[str]:
 def SwitchWorkspace(name: str | bytes | Workspace, create_if_missing: bool = False) -> None:
     if isinstance(name, Workspace):
         known = [key for key, workspace in selection.by_name.items() if workspace is name]
-        selection.name, selection.workspace = known[0] if known else "", name
+        selection.name, selection.workspace = known[0] if known else f"unnamed {id(name)}", name
+        _unnamed[selection.name] = name
         return
     name = text_of(name)
     if name not in selection.by_name:
+        if name in _unnamed:
+            return SwitchWorkspace(_unnamed[name])
         if not create_if_missing:
             raise RunError(f"there is no workspace '{name}'", fix="pass create_if_missing=True")
         selection.by_name[name] = Workspace()

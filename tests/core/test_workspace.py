@@ -59,6 +59,15 @@ def test_mistakes_are_explained():
         workspace.SwitchWorkspace("nowhere")
 
 
+def test_switching_away_and_back():
+    workspace.FeedBlob("x", X)
+    name = workspace.CurrentWorkspace()
+    with workspace.WorkspaceGuard("elsewhere"):
+        assert not workspace.HasBlob("x")
+        workspace.SwitchWorkspace(name)
+        assert workspace.HasBlob("x")
+
+
 def test_a_nested_workspace_writes_its_parents_blobs_and_keeps_its_own():
     parent = workspace.Workspace(device=jax.devices()[0])
     parent.feed_blob("x", X)
