@@ -113,7 +113,7 @@ def _flat(state: State) -> Arrays:
 
 
 def _state_from(arrays: Arrays, programs: Programs, path: PathLike) -> State:
-    like = jax.eval_shape(programs.functions.init, jax.random.key(0))
+    like = jax.eval_shape(programs.functions.init, np.uint32(0))
     if {k: x.shape for k, x in _flat(like).items()} != {k: x.shape for k, x in arrays.items()}:
         raise DataError(f"the checkpoint '{path}' is from a run with another dense_optimizer")
     structure = jax.tree.structure(like.optimizer_state)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxnet.ops.checks import require
-from jaxnet.ops.padding import Rows, counted, live, masked
+from jaxnet.ops.padding import Rows, counted, masked
 from jaxnet.ops.registry import operator
 
 
@@ -27,14 +27,14 @@ def ranking_loss(
     `pairwise`, it also costs that many times the mean of log(1 + exp(its rival's logit - its own))
     over the rows of its group that have a lower label.
 
-    The loss to minimize is scaled by B / `batch_size`, so that the rows of a short last batch
-    count no more than others.
+    The loss to minimize is scaled by the rows that have a weight over `batch_size`, so that the
+    rows of a short last batch count no more than others.
     """
-    z, y, w, real = masked(logits), masked(labels), masked(weights), live(logits)
+    z, y, w = masked(logits), masked(labels), masked(weights)
     costs = 0.5 * (z - y) ** 2 if squared else jax.nn.softplus(z) - y * z
     if pairwise and groups is not None:
         group = masked(groups)
-        rivals = (group[:, None] == group) & real & (w > 0)
+        rivals = (group[:, None] == group) & (w > 0)
         outranks = rivals[:, :, None] & (y[:, None] > y)
         regret = jnp.sum(jax.nn.softplus(z - z[:, None]), axis=1, where=outranks)
         costs += pairwise * regret / jnp.maximum(outranks.sum(1, dtype=z.dtype), 1)
@@ -47,4 +47,4 @@ def ranking_loss(
         fix="lower the learning rate, or look for huge values in the data",
         loss=mean,
     )
-    return mean * real.sum(dtype=z.dtype) / batch_size, mean
+    return mean * (w > 0).sum(dtype=z.dtype) / batch_size, mean

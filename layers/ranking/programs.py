@@ -19,6 +19,7 @@ from jaxnet.layers.ranking.tensors import Arrays
 from jaxnet.schema.features import Encoded
 
 T = TypeVar("T")
+_MOST_IDS_TO_REPEAT = 1024
 
 
 class Programs:
@@ -54,33 +55,46 @@ class Programs:
     def state_from(self, start: Weights | None, seed: int) -> State:
         """A state that holds a copy of `start`, or else fresh parameters."""
         if start is None:
-            return self._init(jax.random.key(seed))
+            return self._init(np.uint32(seed))
 
-        def all_but_start(key: jax.Array) -> State:
-            state = self.functions.init(key)
+        def all_but_start(seed: jax.Array) -> State:
+            state = self.functions.init(seed)
             slots = {k: None if k in start.slots else x for k, x in state.slots.items()}
             return dataclasses.replace(state, params={}, slots=slots)
 
-        rest = engine.jit(all_but_start)(jax.random.key(seed))
+        rest = engine.jit(all_but_start)(np.uint32(seed))
         slots = {k: start.slots[k] if x is None else x for k, x in rest.slots.items()}
         params, slots = self.put(self.fetch((start.params, slots)))
         return dataclasses.replace(rest, params=params, slots=slots)
 
     def step(self, state: State, rows: Encoded, batch_size: int) -> tuple[State, jax.Array]:
         """Starts a training step, which uses `state` up. Returns the new state and the loss."""
-        padding = batch_size if len(rows) < batch_size else None
-        batch = self.functions.batch(self.nets.feeds(rows), padding, check_ids=False)
-        state, outputs = self._train_step(state, batch)
+        state, outputs = self._train_step(state, self.full_batch(rows, batch_size, train=True))
         return state, outputs["loss"]
 
-    def batch_to_score(self, rows: Encoded, size: int) -> Batch:
-        """`rows`, padded to `size` of them, for `scores`."""
-        feeds = self.nets.feeds(rows, with_targets=False)
-        return self.functions.batch(feeds, size, train=False, check_ids=False)
+    def full_batch(self, rows: Encoded, size: int, *, train: bool) -> Batch:
+        """`rows`, brought up to `size` of them.
+
+        A short batch is filled with its own rows again, at weight 0. That gives it the shapes of
+        a full one, ids included, and so spares a compilation.
+        """
+        if len(rows) < size and _ids_per_row(rows) <= _MOST_IDS_TO_REPEAT:
+            places = np.arange(size)
+            count, rows = len(rows), rows.take(places % len(rows))
+            is_real = (places < count).astype(np.float32)
+            rows.weights = is_real if rows.weights is None else is_real * rows.weights
+        return self.batch(rows, size if len(rows) < size else None, train=train)
+
+    def batch(self, rows: Encoded, pad_to: int | None, *, train: bool) -> Batch:
+        return self.functions.batch(self.nets.feeds(rows, train), pad_to, train, check_ids=False)
 
     def blend(self, average: Arrays, params: Arrays, share: float) -> Arrays:
         """Moves `average`, which it uses up, a `share` of the way to `params`."""
         return _blend(average, params, np.float32(share))
+
+
+def _ids_per_row(rows: Encoded) -> float:
+    return sum(len(ragged.values) for ragged in rows.lists) / len(rows)
 
 
 @functools.partial(jax.jit, donate_argnums=0)

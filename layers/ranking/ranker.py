@@ -21,7 +21,7 @@ from jaxnet.layers.ranking.progress import Reporter
 from jaxnet.layers.ranking.settings import Holdout, Schedule, Settings, sorted_options
 from jaxnet.layers.ranking.storage import Blueprint, Weights
 from jaxnet.layers.ranking.training import Trainer
-from jaxnet.schema.features import Encoded, FeatureOptions, Stream, Target
+from jaxnet.schema.features import FeatureOptions, Stream, Target
 from jaxnet.schema.files import ReadOptions
 
 __all__ = ["Ranker", "load"]
@@ -77,7 +77,7 @@ class Ranker(Predictor):
         return ranker
 
     def __repr__(self) -> str:
-        shapes = jax.eval_shape(self.init, jax.random.key(0)).params
+        shapes = jax.eval_shape(self.init, np.uint32(0)).params
         size = sum(shape.size for shape in shapes.values())
         trained = f"{len(self.history.epochs)} epochs" if self.history.epochs else "not fitted"
         return (
@@ -157,16 +157,18 @@ class Ranker(Predictor):
         With `train=False` it needs no labels and suits only `apply`. With `pad_to`, the batch
         and the scores have that many rows, of which the real ones come first.
         """
-        encoded = rows if isinstance(rows, Encoded) else self.encoder.encode(rows, labels=train)
-        return self._programs.functions.batch(self.nets.feeds(encoded), rows=pad_to, train=train)
+        return self._programs.batch(self.encoder.encode(rows, labels=train), pad_to, train=train)
 
     def batches(self, data: Any, epochs: int = 1, **read_options: Any) -> Iterator[Batch]:
-        """The shuffled batches on which `fit` would train, if it held no rows out."""
+        """The shuffled batches on which `fit` would train, if it held no rows out.
+
+        An epoch's last batch is filled up with rows of weight 0.
+        """
         size = self.settings.batch_size
         with self._stream(preparing.opened(data, read_options), epochs) as stream:
             for epoch in range(epochs):
                 for rows in stream.epoch(epoch):
-                    yield self.batch(rows, pad_to=size if len(rows) < size else None)
+                    yield self._programs.full_batch(rows, size, train=True)
 
     @property
     def state(self) -> State:

@@ -49,7 +49,10 @@ def _scores_of_blocks(
     """Each block is prepared while the device works on the one before."""
     running: tuple[Any, int] | None = None
     for block in blocks:
-        started = programs.scores(params, programs.batch_to_score(block, BLOCK_ROWS)), len(block)
+        started = (
+            programs.scores(params, programs.full_batch(block, BLOCK_ROWS, train=False)),
+            len(block),
+        )
         if running is not None:
             yield np.asarray(running[0])[: running[1]]
         running = started

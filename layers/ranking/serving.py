@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+import operator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,7 +15,14 @@ from jaxnet.layers.ranking.tensors import Arrays
 from jaxnet.schema.features import Encoded, Encoder, Ragged
 
 _MOST_ROWS = 4096
-_Sizes = tuple[int, ...]
+
+
+class _Shape(NamedTuple):
+    """A batch for which a program has been compiled, with the size of each of its arrays."""
+
+    example: Batch
+    structure: Any
+    sizes: tuple[int, ...]
 
 
 class Server:
@@ -26,8 +34,7 @@ class Server:
     def __init__(self, programs: Programs, encoder: Encoder) -> None:
         self._programs, self._encoder = programs, encoder
         self._most_rows = _MOST_ROWS
-        # For each number of rows, the lengths of the arrays of each warm batch, smallest first.
-        self._warm: dict[int, list[_Sizes]] = {}
+        self._warm: dict[int, list[_Shape]] = {}  # by number of rows, smallest first
 
     def scores(self, params: Arrays, rows: Encoded) -> np.ndarray:
         """[rows, labels]."""
@@ -37,7 +44,7 @@ class Server:
         step = self._most_rows
         if count <= step:
             size = _rung(count)
-            batch = self._programs.batch_to_score(rows, size)
+            batch = self._batch(rows, size)
             warm = _widened(batch, self._warm[size]) if size in self._warm else batch
             if warm is not None or count == 1:
                 return np.array(self._programs.scores(params, warm or batch))[:count]
@@ -46,20 +53,28 @@ class Server:
         return np.concatenate([self.scores(params, piece) for piece in pieces])
 
     def warm_up(self, params: Arrays, most_rows: int, longest_list: int) -> None:
-        """Each number of rows gets room for the usual lists. Fuller requests are cut in halves,
-        so only single rows need room for the longest."""
+        """Compiles each number of rows with room for the usual lists.
+
+        Fuller requests are cut in halves, so only single rows need room for the longest.
+        """
         most_rows = _rung(min(most_rows, _MOST_ROWS))
         usual = [math.ceil(1.1 * feature.mean_length) for feature in self._encoder.lists]
         longer = [4**power for power in range(3, 16) if 4**power < longest_list] + [longest_list]
         plan = [(4**power, usual) for power in range(int(math.log(most_rows, 4) + 1.5))]
         plan += [(1, [length] * len(usual)) for length in longer]
-        warm: dict[int, set[_Sizes]] = {size: set(sizes) for size, sizes in self._warm.items()}
+        warm = {size: list(shapes) for size, shapes in self._warm.items()}
         for size, lengths in plan:
-            batch = self._programs.batch_to_score(self._blank_rows(size, lengths), size)
+            batch = self._batch(self._blank_rows(size, lengths), size)
             self._programs.scores(params, batch).block_until_ready()
-            warm.setdefault(size, set()).add(_sizes(jax.tree.leaves(batch)))
-        self._warm = {size: sorted(sizes, key=sum) for size, sizes in warm.items()}
+            arrays, structure = jax.tree.flatten(batch)
+            shapes = warm.setdefault(size, [])
+            shapes.append(_Shape(batch, structure, tuple(array.size for array in arrays)))
+            shapes.sort(key=lambda shape: sum(shape.sizes))
+        self._warm = warm
         self._most_rows = max(warm)
+
+    def _batch(self, rows: Encoded, size: int) -> Batch:
+        return self._programs.batch(rows, size if size > 1 else None, train=False)
 
     def _blank_rows(self, count: int, lengths: list[int]) -> Encoded:
         encoder = self._encoder
@@ -80,22 +95,28 @@ def _rung(count: int) -> int:
     return 1 << (((count - 1).bit_length() + 1) & ~1)
 
 
-def _sizes(arrays: list[Any]) -> _Sizes:
-    return tuple([len(array) if array.ndim else 0 for array in arrays])
-
-
-def _widened(batch: Batch, warm: list[_Sizes]) -> Batch | None:
+def _widened(batch: Batch, warm: list[_Shape]) -> Batch | None:
     """`batch` in the smallest warm shape that holds it. Only buffers of ids differ in length."""
     arrays, structure = jax.tree.flatten(batch)
-    sizes = _sizes(arrays)
-    if sizes in warm:
-        return batch
-    roomy = next((room for room in warm if all(map(int.__le__, sizes, room))), None)
-    if roomy is None:
-        return None
-    for at, (size, room) in enumerate(zip(sizes, roomy)):
-        if size < room:
-            wider = np.zeros((room, *arrays[at].shape[1:]), arrays[at].dtype)
-            wider[:size] = arrays[at]
-            arrays[at] = wider
-    return structure.unflatten(arrays)
+    sizes = tuple([array.size for array in arrays])
+    for shape in warm:
+        if shape.sizes == sizes and shape.structure == structure:
+            return batch
+        if all(map(operator.le, sizes, shape.sizes)) and _has_bounds_for(shape.example, batch):
+            for at, (array, room) in enumerate(zip(arrays, shape.sizes)):
+                if array.size < room:
+                    arrays[at] = np.zeros(room, array.dtype)
+                    arrays[at][: array.size] = array
+            return shape.structure.unflatten(arrays)
+    return None
+
+
+def _has_bounds_for(example: Batch, batch: Batch) -> bool:
+    """Whether what the example's program takes for granted also holds for `batch`."""
+    if example.sizes != batch.sizes:
+        return False
+    if example.bags is None or batch.bags is None or example.bags.widest is None:
+        return True
+    counts = enumerate(batch.bags.counts.tolist())
+    has_room = all(count <= example.bags.window(feature) for feature, count in counts)
+    return has_room and set(example.bags.single) <= set(batch.bags.single)
