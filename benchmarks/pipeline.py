@@ -4,8 +4,9 @@
     pipeline.py                     jaxnet alone; the last line is JSON
     pipeline.py --caffe2 PYTHON     beside real Caffe2, run by that Python; fails above --most
 
-The first stage reads a dataset and doubles the ids of each list, the second sums each list, and the
-third appends to another dataset. Both engines run the same lines.
+The first stage reads a dataset and the third appends to another. With `--work add` the first two
+each double the ids of every list; with `pool` the second sums each list instead; with `none` they
+only pass the batches on. Both engines run the same lines.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from statistics import median
 import numpy as np
 
 
-def measure(records: int, batch: int, runs: int, move_only: bool) -> dict[str, float]:
+def measure(records: int, batch: int, runs: int, work: str) -> dict[str, float]:
     from caffe2.python import core, schema, workspace
     from caffe2.python.dataset import Dataset
     from caffe2.python.net_builder import ops
@@ -44,11 +45,12 @@ def measure(records: int, batch: int, runs: int, move_only: bool) -> dict[str, f
         return record + schema.Struct(("total", total))
 
     fields = schema.Struct(("uid", np.int64), ("ids", schema.List(np.int64)))
-    if move_only:
-        first, second, written, expected = None, None, fields, [uid, lengths, ids]
-    else:
-        first, second, written = double, pool, fields + schema.Struct(("total", np.float32))
-        expected = [uid, lengths, 2 * ids, totals]
+    pooled = fields + schema.Struct(("total", np.float32))
+    first, second, written, expected = {
+        "none": (None, None, fields, [uid, lengths, ids]),
+        "add": (double, double, fields, [uid, lengths, 4 * ids]),
+        "pool": (double, pool, pooled, [uid, lengths, 2 * ids, totals]),
+    }[work]
     clear = core.Net("clear")
     with core.NameScope("source"):
         source = schema.NewRecord(clear, fields)
@@ -93,7 +95,7 @@ def main() -> int:
     )
     parser.add_argument("--caffe2", metavar="PYTHON", help="a Python that has real Caffe2")
     parser.add_argument("--engine", choices=["jaxnet", "caffe2"], help="time just this one")
-    parser.add_argument("--move-only", action="store_true", help="stages without processors")
+    parser.add_argument("--work", choices=["none", "add", "pool"], default="add")
     parser.add_argument(
         "--inline", action="store_true", help="turn off JAX's asynchronous dispatch"
     )
@@ -112,7 +114,7 @@ def main() -> int:
             if args.inline:
                 jax.config.update("jax_cpu_enable_async_dispatch", False)
             jaxnet.compat.install()
-        print(json.dumps(measure(args.records, args.batch, args.runs, args.move_only)))
+        print(json.dumps(measure(args.records, args.batch, args.runs, args.work)))
         return 0
     ratio = median(
         seconds_in_process(sys.executable, "jaxnet") / seconds_in_process(args.caffe2, "caffe2")
