@@ -51,18 +51,19 @@ def conformed(value: Any, kind: onnx.TypeProto, name: str) -> Any:
 
 def _converted(array: Any, dtype: np.dtype, name: str) -> Any:
     """Numbers may be rounded to a float type. Nothing else may change its value."""
-    if dtype == object and all(isinstance(x, str | bytes) for x in np.asarray(array).flat):
-        return map_elements(lambda x: x.encode() if isinstance(x, str) else x, np.asarray(array))
-    if dtype != object and array.dtype.kind not in "OSUTMmc":
-        with np.errstate(invalid="ignore"):
-            result = array if array.dtype == dtype else array.astype(dtype)
-        exact = dtype.kind in "iub" and result is not array
-        if not exact or isinstance(array, jax.core.Tracer) or np.array_equal(result, array):
-            return result
-    if array.dtype == dtype != object:
+    if dtype.hasobject:
+        if all(isinstance(x, str | bytes) for x in np.asarray(array).flat):
+            return map_elements(lambda x: x.encode() if isinstance(x, str) else x, array)
+    elif array.dtype == dtype:
         return array
-    wanted = "strings" if dtype == object else dtype
-    raise DataError(f"input '{name}' must hold {wanted}", got=f"{array.dtype} values that are not")
+    elif array.dtype.kind not in "OSUTMmc":
+        with np.errstate(invalid="ignore"):
+            result = array.astype(dtype)
+        unchecked = dtype.kind not in "iub" or isinstance(array, jax.core.Tracer)
+        if unchecked or np.array_equal(result, array):
+            return result
+    wanted = "strings" if dtype.hasobject else dtype
+    raise DataError(f"input '{name}' must hold {wanted}", got=f"other values, as {array.dtype}")
 
 
 def presented(value: Any) -> Any:

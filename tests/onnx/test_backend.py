@@ -13,7 +13,9 @@ from jaxnet import engine
 from jaxnet.errors import BuildError, DataError, OperatorError
 from jaxnet.onnx import backend, helper
 
-TYPES = ["float32", "float64", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32"]
+TYPES = [
+    "float32", "float64", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32",
+]  # fmt: skip
 
 
 def parse(graph, opset=18, imports=""):

@@ -31,8 +31,16 @@ X, Y, CUBE, IMAGE = signed(4, 6), signed(4, 6), signed(4, 3, 2), signed(2, 4, 7,
 LENGTHS, IDS = np.array([0, 2, 0, 0, 3, 1, 0], np.int32), np.array([4, 0, 4, 2, 1, 3])
 TABLE, ROWS, FLAGS = signed(5, 3), signed(6, 3), X > 0
 UNIT_INTERVAL = ["Acos", "Asin", "Log", "Log1p", "Logit", "Reciprocal", "Rsqrt", "Sqrt"]
-ANY_FLOAT = ["Abs", "Alias", "Atan", "Ceil", "Copy", "Cos", "Cosh", "Cube", "Elu", "EnsureCPUOutput", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid", "IsNaN", "LeakyRelu", "Mish", "Negative", "Normalize", "Relu", "Selu", "Shape", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqr", "StopGradient", "Swish", "Tan", "Tanh", "ThresholdedRelu", "FlattenToVec", "ArgMax", "ArgMin"]
-PAIRS = ["Add", "Sub", "Mul", "Div", "EQ", "NE", "LT", "LE", "GT", "GE", "Sum", "Max", "Min", "Mean", "DotProduct", "CosineSimilarity", "SquaredL2Distance"]
+ANY_FLOAT = [
+    "Abs", "Alias", "Atan", "Ceil", "Copy", "Cos", "Cosh", "Cube", "Elu", "EnsureCPUOutput", "Erf",
+    "Exp", "Floor", "Gelu", "HardSigmoid", "IsNaN", "LeakyRelu", "Mish", "Negative", "Normalize",
+    "Relu", "Selu", "Shape", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqr",
+    "StopGradient", "Swish", "Tan", "Tanh", "ThresholdedRelu", "FlattenToVec", "ArgMax", "ArgMin",
+]  # fmt: skip
+PAIRS = [
+    "Add", "Sub", "Mul", "Div", "EQ", "NE", "LT", "LE", "GT", "GE", "Sum", "Max", "Min", "Mean",
+    "DotProduct", "CosineSimilarity", "SquaredL2Distance",
+]  # fmt: skip
 NHWC = {"order": "NHWC"}
 ELEMENTWISE = [
     *[(name, [floats(4, 6)], {}) for name in UNIT_INTERVAL],
@@ -188,6 +196,18 @@ def test_one_model_serves_any_number_of_rows_and_ids(quantized_nets, lengths):
 def test_a_quantized_table_is_stored_once_as_bytes(quantized_nets):
     tables = [t for t in quantized_nets[2].graph.initializer if list(t.dims) == list(TABLE.shape)]
     assert [table.data_type for table in tables] == [onnx.TensorProto.UINT8]
+
+
+def test_long_lists_are_summed_exactly_and_apart():
+    net = core.Net("net")
+    net.LengthsSum(["rows", "lengths"], "sums")
+    info = {"rows": (np.float32, ["values", 2]), "lengths": (np.int32, ["lists"])}
+    lengths = np.int32([1, 7, 8, 0, 9, 16, 50_000, 17])
+    rows = np.ones((lengths.sum(), 2), np.float32)
+    rows[0] = np.nan, 1e30
+    model = frontend.caffe2_net_to_onnx_model(net, value_info=info)
+    (sums,) = run_elsewhere(model, {"rows": rows, "lengths": lengths})
+    np.testing.assert_array_equal(sums, [rows[0], *([n, n] for n in lengths[1:])])
 
 
 def test_lists_all_operators_that_cannot_be_written():

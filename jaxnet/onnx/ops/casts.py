@@ -25,10 +25,7 @@ def _to_power_of_two(x: jax.Array, saturate: bool, round_mode: Rounding) -> jax.
     bits = lax.bitcast_convert_type(jnp.abs(x.astype(jnp.float32)), jnp.int32)
     carry = {"up": (1 << 23) - 1, "nearest": 1 << 22, "down": 0}[round_mode]
     exponent = jnp.where(bits <= 1 << 22, 0, (bits + carry) >> 23)
-    if saturate:
-        exponent = jnp.minimum(exponent, 254)
-    else:
-        exponent = jnp.where(bits < 1 << 22, 255, exponent)
+    exponent = jnp.minimum(exponent, 254) if saturate else jnp.where(bits < 1 << 22, 255, exponent)
     exponent = jnp.where(jnp.isnan(x), 255, exponent).astype(jnp.uint8)
     return lax.bitcast_convert_type(exponent, jnp.float8_e8m0fnu)
 

@@ -1,4 +1,4 @@
-"""If, Loop and Scan: compiled with the rest where shapes allow it, and otherwise run by the host."""
+"""If, Loop and Scan: compiled with the rest where shapes allow it, or else run by the host."""
 
 from __future__ import annotations
 

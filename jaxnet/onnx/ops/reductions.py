@@ -95,7 +95,7 @@ def _hardmax(x: jax.Array, axis: int) -> jax.Array:
 
 
 def _log_softmax(x: jax.Array, axis: int | tuple[int, ...] | None) -> jax.Array:
-    """The largest term, which is 1, stays out of the sum, so that tiny losses are not lost in it."""
+    """The largest term, which is 1, stays out of the sum, where it would swamp tiny losses."""
     shifted = x - lax.stop_gradient(jnp.max(x, axis, keepdims=True, initial=-np.inf))
     is_top = shifted == 0
     terms = jnp.where(is_top, jnp.expm1(shifted), jnp.exp(shifted))

@@ -13,9 +13,15 @@ from jaxnet.onnx.writing.graph import Graph, Value
 from jaxnet.onnx.writing.nets import WRITERS, writer
 from jaxnet.ops.checks import expect
 
+_BLOCK = 8
+
 
 def _ends(g: Graph, lengths: Value) -> Value:
     return g.CumSum(g.cast(lengths, np.int64), 0)
+
+
+def _starts(g: Graph, lengths: Value) -> Value:
+    return g.Sub(_ends(g, lengths), g.cast(lengths, np.int64))
 
 
 def _count(g: Graph, lengths: Value) -> Value:
@@ -32,9 +38,8 @@ def owners(g: Graph, lengths: Value) -> Value:
 
 def positions(g: Graph, lengths: Value) -> Value:
     """The place of each value in its list."""
-    starts = g.Sub(_ends(g, lengths), g.cast(lengths, np.int64))
     every = g.Range(0, g.Squeeze(_count(g, lengths), [0]), 1)
-    return g.Sub(every, g.Gather(starts, owners(g, lengths)))
+    return g.Sub(every, g.Gather(_starts(g, lengths), owners(g, lengths)))
 
 
 def _per_row(g: Graph, vector: Value, rows: Value) -> Value:
@@ -49,10 +54,28 @@ def _combined(g: Graph, rows: Value, lengths: Value, reduction: str, start: floa
     return g.ScatterElements(empty, index, rows, reduction=reduction)
 
 
+def _block_sums(g: Graph, rows: Value, lengths: Value) -> tuple[Value, Value]:
+    """The sum of each block of a few rows within a list, and how many blocks each list has."""
+    counts = g.Div(g.Add(g.cast(lengths, np.int64), _BLOCK - 1), _BLOCK)
+    firsts = g.Add(
+        lengths_tile(g, _starts(g, lengths), counts), g.Mul(positions(g, counts), _BLOCK)
+    )
+    places = g.Add(g.Unsqueeze(firsts, [1]), list(range(_BLOCK)))
+    inside = g.Less(places, g.Unsqueeze(lengths_tile(g, _ends(g, lengths), counts), [1]))
+    one_row = g.Concat([1], g.Shape(rows, start=1), axis=0)
+    ending_in_zeros = g.Concat(
+        rows, g.filled(one_row, rows.dtype.type(0), (1, *rows.shape[1:])), axis=0
+    )
+    blocks = g.Gather(ending_in_zeros, g.Where(inside, places, -1))
+    return g.ReduceSum(blocks, [1], keepdims=0), counts
+
+
 @writer("LengthsSum")
 def lengths_sum(g: Graph, rows: Value, lengths: Value) -> Value:
+    """Scatters are slow, so blocks are added up first. A running total would be quicker still,
+    but one huge value would then spoil all the lists after it."""
     wide = g.cast(rows, np.float32) if rows.dtype == np.float16 else rows
-    return g.cast(_combined(g, wide, lengths, "add", 0), rows.dtype)
+    return g.cast(_combined(g, *_block_sums(g, wide, lengths), "add", 0), rows.dtype)
 
 
 @writer("LengthsMean")
