@@ -13,6 +13,7 @@ from typing import Any
 from jaxnet import core, engine, origins, schema
 from jaxnet.errors import BuildError, JaxnetError
 from jaxnet.layers.functions import FunctionalModel
+from jaxnet.layers.layer_model_instantiator import as_struct
 from jaxnet.layers.library.functional import operator_layer
 from jaxnet.layers.model_layer import LAYERS, ModelLayer
 from jaxnet.layers.nets import unmet_inputs
@@ -167,7 +168,7 @@ class LayerModelHelper(FunctionalModel, ModelParameters):
 
     def add_output_schema(self, name: str, value: Any) -> None:
         outputs = schema.Struct() if self.output_schema is None else self.output_schema
-        self.output_schema = _with_field(outputs, name, value, "an output")
+        self.output_schema = _with_field(as_struct(outputs, "output"), name, value, "an output")
 
     def clear_output_schema(self) -> None:
         self.output_schema = None

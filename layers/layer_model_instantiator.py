@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from jaxnet import core, schema
 from jaxnet.errors import BuildError
-from jaxnet.layers.records import describe
-from jaxnet.layers.tags import EXCLUDED_BY, InstantiationContext, as_tags
+from jaxnet.layers.records import blobs_of, describe
+from jaxnet.layers.tags import EXCLUDED_BY, InstantiationContext, Tags, as_tags
 
 __all__ = [
     "generate_eval_net",
@@ -22,7 +22,7 @@ __all__ = [
 def generate_predict_net(model: Any, include_tags: Iterable[str] | None = None) -> core.Net:
     """`include_tags`, here and below, keeps only the layers that have one of those tags."""
     net = core.Net("predict_net")
-    _add_layers(model, net, None, InstantiationContext.PREDICTION, include_tags)
+    _add_layers(_predicting(model), net, None, InstantiationContext.PREDICTION, include_tags)
     net.set_input_record(model.input_feature_schema.clone())
     net.set_output_record(shrink_output_schema(net, _outputs(model).clone()))
     return net
@@ -30,7 +30,7 @@ def generate_predict_net(model: Any, include_tags: Iterable[str] | None = None) 
 
 def generate_eval_net(model: Any, include_tags: Iterable[str] | None = None) -> core.Net:
     net = core.Net("eval_net")
-    _add_layers(model, net, None, InstantiationContext.EVAL, include_tags)
+    _add_layers(model.layers, net, None, InstantiationContext.EVAL, include_tags)
     _set_trainer_records(model, net)
     return net
 
@@ -40,7 +40,7 @@ def generate_training_nets_forward_only(
 ) -> tuple[core.Net, core.Net]:
     """The init net, and a training net that computes no gradients and makes no updates."""
     init_net, net = model.create_init_net("train_init_net"), core.Net("train_net")
-    _add_layers(model, net, init_net, InstantiationContext.TRAINING, include_tags)
+    _add_layers(model.layers, net, init_net, InstantiationContext.TRAINING, include_tags)
     model.apply_seed(init_net)
     _set_trainer_records(model, net)
     return init_net, net
@@ -132,10 +132,28 @@ def _outputs(model: Any) -> Any:
     return model.output_schema
 
 
-def _add_layers(
-    model: Any, net: core.Net, init_net: core.Net | None, context: str, include_tags: Any
-) -> None:
+def _predicting(model: Any) -> list[Any]:
+    """Leaves out what only builds on layers that prediction lacks, such as a sum of losses."""
+    needed = set(blobs_of(_outputs(model)))
+    for layer in reversed(model.layers):
+        if needed.intersection(blobs_of(layer.output_schema)):
+            needed.update(blobs_of(layer.predict_input_record))
+    layers, lacking = [], set[str]()
     for layer in model.layers:
+        reads, writes = set(blobs_of(layer.predict_input_record)), blobs_of(layer.output_schema)
+        if Tags.EXCLUDE_FROM_PREDICTION in layer.tags or (
+            reads & lacking and needed.isdisjoint(writes)
+        ):
+            lacking.update(set(writes) - reads)
+        else:
+            layers.append(layer)
+    return layers
+
+
+def _add_layers(
+    layers: list[Any], net: core.Net, init_net: core.Net | None, context: str, include_tags: Any
+) -> None:
+    for layer in layers:
         included = include_tags is None or layer.tags.intersection(as_tags(include_tags))
         if included and EXCLUDED_BY[context] not in layer.tags:
             layer.add_operators(net, init_net, context)

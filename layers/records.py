@@ -46,6 +46,11 @@ def describe(record: Any) -> str:
     return f"a {type(record).__name__}, which is not a record"
 
 
+def blobs_of(record: Any) -> list[str]:
+    """The names of the record's blobs. Fields that have none are passed over."""
+    return [str(field.get()) for field in record.all_scalars() if field.has_blobs()]
+
+
 def shape_of(field: Any) -> tuple[int, ...]:
     """The shape of one row of a `Scalar`."""
     return field.field_type().shape

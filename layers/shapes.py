@@ -18,6 +18,7 @@ from jaxnet import core, engine
 from jaxnet.errors import BuildError, JaxnetError
 from jaxnet.layers.model_layer import ModelLayer
 from jaxnet.layers.nets import unmet_inputs
+from jaxnet.layers.records import blobs_of
 from jaxnet.layers.tags import EXCLUDED_BY, InstantiationContext
 
 BATCH = 10_007
@@ -32,6 +33,8 @@ class Trace:
     shapes: Shapes
     written: set[str]
     certain: bool
+    net_def: Any
+    inputs: Shapes
 
 
 class ShapeTracker:
@@ -50,8 +53,8 @@ class ShapeTracker:
 
     def add(self, layer: ModelLayer) -> None:
         trace = self.trace(layer)
-        given = {*_blobs(layer.input_record), *(str(p.parameter) for p in layer.get_parameters())}
-        for name in _blobs(layer.output_schema):
+        given = {*blobs_of(layer.input_record), *(str(p.parameter) for p in layer.get_parameters())}
+        for name in blobs_of(layer.output_schema):
             if not (name in trace.written or name in given or name in self._constants):
                 raise layer.error(
                     f"never writes its output '{name}'",
@@ -62,8 +65,11 @@ class ShapeTracker:
 
     def output_types(self, layer: ModelLayer) -> list[np.dtype | None]:
         """The type of each field of the layer's output, where it can be known."""
-        shapes = self.trace(layer).shapes
-        return [_row_type(shapes[b]) if b in shapes else None for b in _blobs(layer.output_schema)]
+        trace, outputs = self.trace(layer), blobs_of(layer.output_schema)
+        types = {name: _row_type(blob) for name, blob in trace.shapes.items()}
+        if not types.keys() >= set(outputs):
+            types = _value_dependent_types(trace) | types
+        return [types.get(name) for name in outputs]
 
     def trace(self, layer: ModelLayer) -> Trace:
         net, ops = core.Net("trace"), core.Net("trace_ops")
@@ -81,7 +87,8 @@ class ShapeTracker:
         found = engine.infer([proto], known)
         if certain and not written <= found.keys():
             _explain_gap(layer, proto, known, found)
-        return Trace({name: found[name] for name in written if name in found}, written, certain)
+        shapes = {name: found[name] for name in written if name in found}
+        return Trace(shapes, written, certain, proto, known)
 
 
 def _row_type(blob: jax.ShapeDtypeStruct) -> np.dtype:
@@ -91,8 +98,17 @@ def _row_type(blob: jax.ShapeDtypeStruct) -> np.dtype:
     return np.dtype((blob.dtype, () if varies else row))
 
 
-def _blobs(record: Any) -> list[str]:
-    return [str(field.get()) for field in record.all_scalars() if field.has_blobs()]
+def _value_dependent_types(trace: Trace) -> dict[str, np.dtype]:
+    """Where sizes depend on values, a row shape is believed only if an input has it too."""
+    try:
+        guessed = engine.infer([trace.net_def], trace.inputs, strict=True)
+    except JaxnetError:
+        return {}
+    rows = {blob.shape[1:] for blob in trace.inputs.values()}
+    return {
+        name: _row_type(blob) if blob.shape[1:] in rows else blob.dtype
+        for name, blob in guessed.items()
+    }
 
 
 def _declared(record: Any) -> Shapes:

@@ -69,6 +69,13 @@ class SelectRecordByContext(ModelLayer):
         self.use_copy, self.default = use_copy, default_output_record_field
         self.output_schema = schema.NewRecord(model.net, choices[0].clone_schema())
 
+    @property
+    def predict_input_record(self) -> Any:
+        choices = self.input_record
+        return choices.get(
+            InstantiationContext.PREDICTION, choices.get(self.default or "", choices)
+        )
+
     def add_ops(self, net: core.Net) -> None:
         self._select(net, InstantiationContext.PREDICTION)
 

@@ -92,6 +92,11 @@ def test_operators_infer_their_types(model_and_inputs):
     assert top.field_types() == [np.dtype((np.float32, (2,))), np.dtype((np.int32, (2,)))]
 
 
+def test_rows_that_depend_on_values_keep_their_type(model_and_inputs):
+    model, x = model_and_inputs
+    assert model.LengthsTile([x.a, x.ids.lengths]).field_type() == x.a.field_type()
+
+
 def test_a_run_names_the_line_that_added_the_layer(make):
     model, x = make.model(ids=make.id_list(3))
     bag, line = model.SparseLookup(x.ids, [2], "Sum"), inspect.currentframe().f_lineno
@@ -114,6 +119,13 @@ def test_tags_choose_the_nets(make):
     ]
     kinds = [[op.type for op in net.Proto().op] for net in made]
     assert kinds == [["Exp", "Log", "Relu"], ["Log", "Relu"], ["Relu"], ["Relu"]]
+
+
+def test_a_sum_of_losses_stays_out_of_prediction(make):
+    model = make.ranker()
+    model.loss = model.Scale(model.Add([model.loss, model.loss]), scale=0.5)
+    assert nets.generate_predict_net(model).Proto().op[-1].type == "FC"
+    assert nets.generate_eval_net(model).Proto().op[-1].type == "Scale"
 
 
 def test_a_shared_table_takes_one_step_on_both_gradients(make):
