@@ -16,6 +16,7 @@ from jaxnet.engine.batching import Batch, Batcher
 from jaxnet.engine.calling import NeedsExact
 from jaxnet.engine.pure import PureNet, proto_of
 from jaxnet.engine.runner import steps_of
+from jaxnet.engine.steps import Step
 from jaxnet.errors import BuildError, OperatorError
 from jaxnet.ops.checks import all_clear, raise_if_failed, report
 from jaxnet.ops.padding import Padded
@@ -161,6 +162,10 @@ class NetFunctions:
             False: Batcher({"predict": self._predict}, self._fed, self._lists, rows),
             True: Batcher(nets, self._fed, self._lists, rows),
         }
+
+    def steps(self) -> list[Step]:
+        """The bound operators of both nets, for code that decides where their blobs live."""
+        return self._predict.steps + (self._train.steps if self._train else [])
 
     def init(self, key: Any) -> State:
         """A fresh state from a random key or an integer seed."""

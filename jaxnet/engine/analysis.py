@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
-from jaxnet.engine.lookups import PACKABLE, update_rule
+from jaxnet.engine.lookups import PACKABLE
 from jaxnet.engine.steps import GradientStep, HostStep, Step
+from jaxnet.engine.updates import update_rule
 
 S = TypeVar("S", bound=Step | HostStep)
 

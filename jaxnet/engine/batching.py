@@ -117,7 +117,7 @@ class Batcher:
     def _check_ids(self, feeds: Mapping[str, np.ndarray]) -> None:
         for name, (rows, step, net) in self._limits.items():
             ids = feeds[name]
-            lowest = -rows if step.definition.name == "Gather" else 0
+            lowest = step.lowest_id(rows)
             if ids.dtype.kind in "iu" and ids.size and (ids.min() < lowest or ids.max() >= rows):
                 at = int(np.argmax((ids < lowest) | (ids >= rows)))
                 what, got, fix = ID_OUT_OF_RANGE

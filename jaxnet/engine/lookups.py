@@ -1,4 +1,4 @@
-"""Traces pooled lookups and their sparse updates as a few calls over all tables together."""
+"""Traces pooled lookups as one call over all tables, and keeps their gradients pooled."""
 
 from __future__ import annotations
 
@@ -11,14 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnet.engine import shards
 from jaxnet.engine.pullback import fitted
+from jaxnet.engine.shards import ShardedTable
 from jaxnet.engine.steps import GradientStep, Step
 from jaxnet.engine.values import Lazy, is_concrete
 from jaxnet.ops.bags import batched
 from jaxnet.ops.bags.layout import (
-    ADAGRAD,
-    ROW_WISE_ADAGRAD,
-    SGD,
     Bags,
     Read,
     averaged,
@@ -38,19 +37,6 @@ from jaxnet.ops.padding import (
 
 PACKABLE = ("SparseLengthsSum", "SparseLengthsMean")
 POOLED = (*PACKABLE, "SparseLengthsWeightedSum")
-_RULES = {
-    "ScatterWeightedSum": SGD,
-    "SparseAdagrad": ADAGRAD,
-    "RowWiseSparseAdagrad": ROW_WISE_ADAGRAD,
-}
-
-
-def update_rule(step: Step) -> int | None:
-    """Each of these reads (table, moments or scale, ids, gradient, rate)."""
-    rule = _RULES.get(step.definition.name)
-    tables = len(step.updated_in_place())
-    plain = step.arity == 5 and set(step.arguments) <= {"epsilon", "weight_decay", "num_outputs"}
-    return rule if plain and tables == len(step.outputs) else None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -91,8 +77,8 @@ class PooledGradient(Lazy):
         return rows if self.count is None else Padded(rows, self.count)
 
 
-class _Lookup(NamedTuple):
-    table: jax.Array
+class PooledLookup(NamedTuple):
+    table: Any
     ids: Any
     lengths: Any
     weights: Any
@@ -100,35 +86,33 @@ class _Lookup(NamedTuple):
     read: Read
 
 
-class Update(NamedTuple):
-    rule: int
-    lookup: _Lookup
-    gradient: jax.Array
-    rates: jax.Array  # rate, epsilon, and weight decay or for SGD the table's own factor
+def is_table(x: Any) -> bool:
+    is_array = isinstance(x, jax.Array | np.ndarray | ShardedTable)
+    return is_array and x.ndim == 2 and x.dtype == np.float32 and x.size > 0
 
 
-def _is_table(x: Any, rank: int = 2) -> bool:
-    is_array = isinstance(x, jax.Array | np.ndarray)
-    return is_array and x.ndim == rank and x.dtype == np.float32 and x.size > 0
+def backend_for(table: Any) -> Any:
+    """The module whose `pool` and `update` take this table."""
+    return shards if isinstance(table, ShardedTable) else batched
 
 
-def _is_vector(x: Any, kind: type) -> bool:
+def is_vector(x: Any, kind: type) -> bool:
     is_rows = isinstance(x, jax.Array | np.ndarray | Padded)
     sized = is_rows and x.ndim == 1 and isinstance(x.shape[0], int) and x.shape[0] > 0
     return sized and jnp.issubdtype(x.dtype, kind)
 
 
-def _lookup_of(step: Step, inputs: Sequence[Any]) -> _Lookup | None:
+def _lookup_of(step: Step, inputs: Sequence[Any]) -> PooledLookup | None:
     """None where the operator's own definition has to do the work, or to give the error."""
-    if step.definition.name not in POOLED or not _is_table(inputs[0]):
+    if step.definition.name not in POOLED or not is_table(inputs[0]):
         return None
     table, *weighted, ids, lengths = inputs[: step.arity]
     weights, mean = next(iter(weighted), None), step.definition.name == "SparseLengthsMean"
     if isinstance(ids, PackedIds):
-        return _Lookup(jnp.asarray(table), ids, lengths, None, ids.bags, Read(ids.feature, mean))
-    if not (_is_vector(ids, np.signedinteger) and _is_vector(lengths, np.integer)):
+        return PooledLookup(table, ids, lengths, None, ids.bags, Read(ids.feature, mean))
+    if not (is_vector(ids, np.signedinteger) and is_vector(lengths, np.integer)):
         return None
-    if ids.dtype.itemsize < 4 or (weighted and not _is_vector(weights, np.float32)):
+    if ids.dtype.itemsize < 4 or (weighted and not is_vector(weights, np.float32)):
         return None
     bags = Bags(
         buffer_of(ids),
@@ -136,10 +120,10 @@ def _lookup_of(step: Step, inputs: Sequence[Any]) -> _Lookup | None:
         jnp.asarray(count_of(ids), jnp.int32)[None],
         None if weights is None else resized(buffer_of(weights), ids.shape[0]),
     )
-    return _Lookup(jnp.asarray(table), ids, lengths, weights, bags, Read(0, mean))
+    return PooledLookup(table, ids, lengths, weights, bags, Read(0, mean))
 
 
-def _check_packed(lookups: Sequence[_Lookup], findings: jax.Array) -> None:
+def _check_packed(lookups: Sequence[PooledLookup], findings: jax.Array) -> None:
     """One condition for all features: a check apiece would cost more than a small lookup."""
     shortest, totals, counts, first_bad, bad_id = findings
     got = "'{blob[lengths]}' holds {length}"
@@ -166,8 +150,8 @@ class Lookups:
     def __init__(self, steps: Sequence[Step], blobs: Mapping[str, Any], checks: Collector) -> None:
         self._checks = checks
         self._pooled: dict[Step, Any] = {}
-        self._sources: dict[PooledGradient, _Lookup] = {}
-        self._packed: dict[Step, _Lookup] = {}
+        self.sources: dict[PooledGradient, PooledLookup] = {}
+        self._packed: dict[Step, PooledLookup] = {}
         self._packed_checks = 0
         written: set[str] = set()
         for step in steps:
@@ -177,16 +161,17 @@ class Lookups:
                     self._packed[step] = lookup
             written.update(step.outputs)
 
-    def _pool_packed(self) -> None:
-        lookups = list(self._packed.values())
+    def _pool_packed(self, backend: Any) -> None:
+        group = {step: x for step, x in self._packed.items() if backend_for(x.table) is backend}
+        lookups = list(group.values())
         tables, reads = [x.table for x in lookups], tuple(x.read for x in lookups)
-        pooled, findings = batched.pool(tables, lookups[0].bags, reads)
-        self._checks.sites = tuple(step.site for step in self._packed)
+        pooled, findings = backend.pool(tables, lookups[0].bags, reads)
+        self._checks.sites = tuple(step.site for step in group)
         before = self._checks.recorded
         _check_packed(lookups, findings)
-        self._packed_checks = self._checks.recorded - before
+        self._packed_checks += self._checks.recorded - before
         edges = np.cumsum([0] + [table.shape[1] for table in tables])
-        for (step, lookup), left, right in zip(self._packed.items(), edges, edges[1:]):
+        for (step, lookup), left, right in zip(group.items(), edges, edges[1:]):
             rows = jax.lax.slice_in_dim(pooled, left, right, axis=1)
             self._pooled[step] = with_rows_of(lookup.lengths, rows)
 
@@ -202,14 +187,14 @@ class Lookups:
 
     def pool(self, step: Step, inputs: Sequence[Any]) -> list[Any] | None:
         if step in self._packed:
-            if not self._pooled:
-                self._pool_packed()
+            if step not in self._pooled:
+                self._pool_packed(backend_for(inputs[0]))
             return [self._pooled[step]]
         lookup = _lookup_of(step, inputs)
         if lookup is None or isinstance(lookup.ids, PackedIds):
             return None
         check_lookup(lookup.table, lookup.ids, lookup.lengths, lookup.weights)
-        pooled, _ = batched.pool([lookup.table], lookup.bags, (lookup.read,))
+        pooled, _ = backend_for(lookup.table).pool([lookup.table], lookup.bags, (lookup.read,))
         return [with_rows_of(lookup.lengths, pooled)]
 
     def table_gradient(self, step: GradientStep, inputs: Sequence[Any]) -> PooledGradient | None:
@@ -229,48 +214,5 @@ class Lookups:
             lookup.read.mean,
             bags.ids.shape[0],
         )  # fmt: skip
-        self._sources[gradient] = lookup
+        self.sources[gradient] = lookup
         return gradient
-
-    def as_update(self, step: Step, inputs: Sequence[Any]) -> Update | None:
-        """Also records the update's checks."""
-        rule = update_rule(step)
-        if rule is None or not isinstance(inputs[3], PooledGradient):
-            return None
-        table, second, ids, gradient, rate = inputs
-        lookup = self._sources.get(gradient)
-        if lookup is None or ids is not lookup.ids or not _is_table(table):
-            return None
-        second_shape = {SGD: (1,), ADAGRAD: table.shape}.get(rule, table.shape[:1])
-        if table.shape != lookup.table.shape or not all(
-            isinstance(x, jax.Array | np.ndarray)
-            and (x.shape or (1,), x.dtype) == (shape, "float32")
-            for x, shape in ((second, second_shape), (rate, (1,)))
-        ):
-            return None
-        if not isinstance(ids, PackedIds):
-            check_lookup(table, ids, lookup.lengths)
-        named = step.definition.signature.by_name((), step.arguments)
-        decay = second if rule == SGD else named["weight_decay"]
-        scalars = [
-            jnp.asarray(x, jnp.float32).reshape(1) for x in (rate, named.get("epsilon", 0), decay)
-        ]
-        return Update(rule, lookup, gradient.pooled, jnp.concatenate(scalars))
-
-
-def apply_updates(
-    updates: Sequence[Update], states: Sequence[Sequence[Any]], ok: jax.Array
-) -> list[list[jax.Array]]:
-    """New (table, moments) for updates with one rule and one `Bags`, and distinct tables."""
-    rule = updates[0].rule
-    tables, moments = batched.update(
-        [jnp.asarray(state[0]) for state in states],
-        [jnp.asarray(state[1]) for state in states] if rule != SGD else [],
-        updates[0].lookup.bags,
-        jnp.concatenate([update.gradient for update in updates], 1),
-        jnp.stack([update.rates for update in updates]),
-        ok,
-        reads=tuple(update.lookup.read for update in updates),
-        rule=rule,
-    )
-    return [[table, *moments[at : at + 1]] for at, table in enumerate(tables)]

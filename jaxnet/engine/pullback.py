@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxnet.engine.calling import call
+from jaxnet.engine.shards import ShardedTable
 from jaxnet.engine.steps import GradientStep
 from jaxnet.ops.checks import collecting, expect, require_same_rows
 from jaxnet.ops.padding import Padded, Rows, buffer_of, masked, resized, with_rows_of
@@ -38,11 +39,16 @@ def _is_float(x: Any) -> bool:
     return hasattr(x, "dtype") and jnp.issubdtype(x.dtype, jnp.inexact)
 
 
-def _with_rows_gathered(inputs: Sequence[Any], table: int, indices: int) -> list[Any]:
+def with_rows_gathered(inputs: Sequence[Any], table: int, indices: int) -> list[Any]:
     """The same lookup into a table that has one row per id, and so a small gradient."""
-    ids, data = inputs[indices], buffer_of(inputs[table])
+    ids, data = inputs[indices], inputs[table]
     flat = masked(ids).ravel()
-    rows = data[flat] if len(data) else jnp.zeros((len(flat), *data.shape[1:]), data.dtype)
+    if isinstance(data, ShardedTable):
+        rows = data.take(jnp.where(flat < 0, flat + data.rows, flat))
+    elif data.shape[0]:
+        rows = buffer_of(data)[flat]
+    else:
+        rows = jnp.zeros((len(flat), *data.shape[1:]), data.dtype)
     changed = list(inputs)
     changed[table] = rows
     changed[indices] = with_rows_of(ids, jnp.arange(len(flat), dtype=jnp.int32).reshape(ids.shape))
@@ -62,7 +68,7 @@ def pull_back(
         rows: Any = jax.ShapeDtypeStruct((*ids.shape, *table.shape[1:]), table.dtype)
         return [with_rows_of(ids, fitted(cotangents[0], with_rows_of(ids, rows)))]
     if sparse is not None:
-        inputs = _with_rows_gathered(inputs, *sparse)
+        inputs = with_rows_gathered(inputs, *sparse)
     varying = [at for at in step.wrt if _is_float(inputs[at])]
 
     def forward(*primals: jax.Array) -> tuple[list[jax.Array], list[Any]]:

@@ -94,6 +94,10 @@ class Step:
             return None
         return self.positions((lookup.table,))[0], self.positions((lookup.indices,))[0]
 
+    def lowest_id(self, rows: int) -> int:
+        """Gather alone counts negative ids from the end, as it does in Caffe2."""
+        return -rows if self.definition.name == "Gather" else 0
+
     def updated_in_place(self) -> dict[int, int]:
         """The tables whose rows it changes in place: each one's place as output, and as input."""
         scatter = self.definition.scatter

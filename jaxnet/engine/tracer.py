@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from jaxnet.engine.calling import NeedsValue, Obstacle, call
-from jaxnet.engine.lookups import Lookups, Update, apply_updates
+from jaxnet.engine.lookups import Lookups
 from jaxnet.engine.pullback import pull_back
+from jaxnet.engine.sharded_calls import call_on_shards
+from jaxnet.engine.shards import ShardedTable
 from jaxnet.engine.steps import GradientStep, Step
+from jaxnet.engine.updates import Update, apply_updates, as_update
 from jaxnet.engine.values import Lazy, is_concrete, resolved, to_host
 from jaxnet.errors import JaxnetError, OperatorError
 from jaxnet.ops.checks import Collector, collecting
@@ -157,6 +160,8 @@ class Tracer:
             return pooled
         inputs = [resolved(x) for x in inputs]
         supplied = self._supplied(step, inputs)
+        if any(isinstance(x, ShardedTable) for x in inputs):
+            return call_on_shards(step, inputs, supplied)
         with jax.ensure_compile_time_eval() if step in self._folded else contextlib.nullcontext():
             results = call(step, inputs, supplied)
         has_key_output = len(step.outputs) > len(results)
@@ -184,7 +189,7 @@ class Tracer:
             isinstance(x, _Pending) or (x is None and given is not None)
             for x, given in zip(early, inputs)
         )
-        if ready and (update := self.lookups.as_update(step, early)) is None:
+        if ready and (update := as_update(step, early, self.lookups)) is None:
             self._trace(step, early)  # only for its checks, which must precede every write
         self._put_off.append(_PutOff(step, inputs, outputs, update))
         return outputs
@@ -194,11 +199,11 @@ class Tracer:
 
     def _finish(self) -> None:
         """Merges the updates that wait for nothing, then runs the others in order."""
-        groups: defaultdict[tuple[int, int], list[_PutOff]] = defaultdict(list)
+        groups: defaultdict[Hashable, list[_PutOff]] = defaultdict(list)
         rest = []
         for entry in self._put_off:
             if entry.update and not any(isinstance(x, _Pending) for x in entry.inputs):
-                groups[entry.update.rule, id(entry.update.lookup.bags)].append(entry)
+                groups[entry.update.group()].append(entry)
             else:
                 rest.append([entry])
         for group in (*groups.values(), *rest):
