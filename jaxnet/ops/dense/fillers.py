@@ -144,7 +144,7 @@ def _given(name: str, python_name: str, default_type: str) -> Callable[..., np.n
     ) -> np.ndarray:
         sizes = filled_shape(like, shape, extra_shape, input_as_shape)
         array = np.asarray(values)
-        expect(array.dtype.kind in "bfiu", "'values' must be numbers", got=f"{values!r:.80}")
+        expect(array.dtype.kind in "bfiu", "'values' must be numbers", got=str(array.dtype))
         got = f"{array.size} values for shape {sizes}"
         expect(array.size == math.prod(sizes), "'values' must fill the shape", got=got)
         chosen = dtype_named(dtype if name == "GivenTensorFill" else default_type)
