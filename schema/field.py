@@ -236,7 +236,8 @@ def _as_dtype(dtype: Any) -> np.dtype:
     if dtype is None:
         return UNTYPED
     if isinstance(dtype, tuple) and len(dtype) == 2:
-        base, shape = np.dtype(dtype[0]), dtype[1]
+        base: np.dtype = np.dtype(dtype[0])
+        shape = dtype[1]
         if base == UNTYPED:
             raise FieldTypeError("a field with a shape needs an element type", got=repr(dtype))
         if base.kind in "US":  # NumPy would read the shape as the length of the strings

@@ -110,7 +110,7 @@ class IfNet(Body):
 
     def _as_net(self) -> core.Net:
         net = core.Net(f"{self.name}/if_net".lstrip("/"))
-        otherwise = self.otherwise and self.otherwise.net()
+        otherwise = None if self.otherwise is None else self.otherwise.net()
         add_if_op(net, self._cond, self._outer, self.net(), otherwise)
         return net
 

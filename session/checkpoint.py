@@ -140,8 +140,9 @@ class JobRunner:
 
     def train(self, session: Session) -> int:
         """Runs the job to its end, and returns the number of the last epoch."""
+        first = self._start(session) + 1
         each_epoch = session.compile(self.job.epoch_group)
-        for epoch in itertools.count(self._start(session) + 1):
+        for epoch in itertools.count(first):
             session.run(each_epoch)
             stops = [condition.fetch() for condition in self.job.stop_conditions]
             if self.checkpoint_manager is not None:

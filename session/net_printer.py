@@ -90,11 +90,12 @@ class _Printer:
             yield from _block(f"arg({key!r})", self._net(inner))
 
     def _step(self, step: core.ExecutionStep) -> Iterator[str]:
-        proto, body = step.Proto(), []
+        proto = step.Proto()
+        body: list[str] = []
         if proto.report_net:
             report = self.lines(step.get_net(proto.report_net))
             body += _block(f"report_net(interval={proto.report_interval})", report)
-        parts = step.Substeps() or [step.get_net(name) for name in proto.network]
+        parts = [*step.Substeps(), *map(step.get_net, proto.network)]
         is_parallel = proto.concurrent_substeps and len(step.Substeps()) > 1
         for part in parts:
             body += (

@@ -116,6 +116,7 @@ class _Binder:
                 def repeat() -> None:
                     while not ended.wait(seconds):
                         report()
+                    self._run.cancellation.check()
                     report()
 
                 return repeat

@@ -52,9 +52,7 @@ def test_a_stage_that_raises_midway_ends_the_run_every_time(session, data):
             session.run(stages)
         assert any(isinstance(error, KeyError) for error in causes(caught.value))
         assert threading.active_count() == threads
-        assert all(
-            workspace.FetchBlob(queue.queue()).closed for queue in (first, second)[: turn % 3]
-        )
+        assert all(workspace.FetchBlob(queue.queue()).closed for queue in (first, second))
 
 
 def causes(error):

@@ -41,7 +41,7 @@ class TreeCursor:
             fits = offsets.shape == (len(cursor.offsets),) and offsets.dtype.kind == "i"
             if not fits or offsets.min() < 0:
                 raise DataError("a cursor's position does not fit its fields", got=str(offsets))
-            cursor.offsets = offsets.tolist()
+            cursor.offsets = [int(offset) for offset in offsets]
         return cursor
 
 

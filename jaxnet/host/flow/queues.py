@@ -29,6 +29,7 @@ class BlobsQueue:
         self._lock = threading.Lock()
         self._has_room = threading.Condition(self._lock)
         self._has_items = threading.Condition(self._lock)
+        self._watched()
 
     def __len__(self) -> int:
         return len(self._items)
