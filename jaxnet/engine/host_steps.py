@@ -13,20 +13,23 @@ from jaxnet.engine.steps import HostStep, Step, bind_on_host
 from jaxnet.engine.store import Store
 from jaxnet.engine.values import is_numeric, is_text, share, to_host
 from jaxnet.errors import JaxnetError, OperatorError
-from jaxnet.ops.checks import expect
 
 _CODE = np.dtype(np.uint32)
 
 
 def _call(step: HostStep, store: Store, state: RunState) -> Any:
-    host, keywords = step.definition, step.arguments
+    host = step.definition
     for blob, hidden in step.keeps:
         store.put(hidden, store.get(blob))
-    if "context" in host.signature.keywords:
-        memory = state.hosts.setdefault(step.site.position, {})
-        keywords = keywords | {"context": HostContext(store, step.op, memory)}
-    if "num_outputs" in host.signature.keywords:
-        keywords = keywords | {"num_outputs": len(step.outputs)}
+    owner, keywords = state.keywords.get(step.site.position, (None, {}))
+    if owner is not store:
+        keywords = dict(step.arguments)
+        if "context" in host.signature.keywords:
+            memory = state.hosts.setdefault(step.site.position, {})
+            keywords["context"] = HostContext(store, step.op, memory)
+        if "num_outputs" in host.signature.keywords:
+            keywords["num_outputs"] = len(step.outputs)
+        state.keywords[step.site.position] = store, keywords
     with store.lock:
         if "" in step.inputs:
             inputs = [store.read([name])[0] if name else None for name in step.inputs]
@@ -34,7 +37,8 @@ def _call(step: HostStep, store: Store, state: RunState) -> Any:
             inputs = store.read(step.inputs)
         if host.raw:
             for value in inputs:
-                share(value)
+                if type(value) is not np.ndarray:
+                    share(value)
         else:
             inputs = [to_host(value) for value in inputs]
     return host.function(*inputs, **keywords)
@@ -48,8 +52,8 @@ def run_host_step(step: HostStep, store: Store, state: RunState) -> None:
             for name in step.outputs:
                 store.create(name)
             return
-        wanted = len(step.outputs)
-        expect(wanted <= len(results), f"it has {len(results)} outputs", got=f"{wanted} names")
+        if (wanted := len(step.outputs)) > len(results):
+            raise OperatorError(f"it has {len(results)} outputs", got=f"{wanted} names")
     except JaxnetError as error:
         if error.op_position is None:  # or else it is from a net inside this operator
             step.site.locate(error, state.net)
@@ -57,11 +61,16 @@ def run_host_step(step: HostStep, store: Store, state: RunState) -> None:
     except Exception as error:
         error.add_note(f"in {step.op.type}, {step.site.where(state.net)}")
         raise
+    written = []
     for name, value in zip(step.outputs, results):
-        if value is KEEP:
+        if type(value) is np.ndarray:
+            written.append((name, value))
+        elif value is KEEP:
             store.create(name)
         else:
-            store.put(name, np.asarray(value) if isinstance(value, np.generic) else value)
+            share(value)
+            written.append((name, np.asarray(value) if isinstance(value, np.generic) else value))
+    store.write(written)
 
 
 def run_on_objects(

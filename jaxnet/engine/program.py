@@ -17,6 +17,7 @@ from jaxnet.engine.store import Store
 from jaxnet.engine.values import is_donatable, share
 from jaxnet.ops.bags.layout import Bags
 from jaxnet.ops.checks import raise_if_failed
+from jaxnet.ops.padding import Padded
 
 
 class Traced(NamedTuple):
@@ -41,6 +42,7 @@ class Program:
         self._limits: np.ndarray | None = None
         self._now: list[str] = []
         self._later: list[str] = []
+        self._counts: list[tuple[int, int]] = []  # outputs whose count is an input's: both places
 
         def sorted_outputs(*flat: Any) -> Any:
             blobs, verdict, self._limits = trace(flat)
@@ -52,6 +54,11 @@ class Program:
                     (self._now if now else self._later).append(name)
             groups = (self._tables, self._now, self._later)
             donated, now_values, later_values = ([blobs[name] for name in g] for g in groups)
+            places = {id(x): at for at, x in enumerate(flat)}
+            for at, value in enumerate(now_values):
+                if type(value) is Padded and id(value.count) in places:
+                    self._counts.append((at, places[id(value.count)]))
+                    now_values[at] = value.buffer
             return (donated, now_values, verdict), later_values
 
         shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inputs]
@@ -99,6 +106,8 @@ class Program:
                 previous.block_until_ready()
         elif verdict is not None and (code := np.asarray(verdict))[0]:
             raise_if_failed(code, state.net)
+        for at, source in self._counts:  # such a count stays on the host, if it came from there
+            values[at] = Padded(values[at], inputs[source])
         store.write(itertools.chain(zip(self._now, values), self._constants.items()))
         if self._recipe is not None:
             for at in self._held:

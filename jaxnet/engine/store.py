@@ -63,8 +63,10 @@ class Store:
         """The dictionary that holds `name`, or would, and its key there."""
         if self._parent is not None and name not in self._blobs:
             outer = self._outer_name(name)
-            if outer is not None and (self._forwarded is not None or self._parent.has(outer)):
-                return self._parent._home(outer)
+            if outer is not None:
+                blobs, key = self._parent._home(outer)
+                if self._forwarded is not None or key in blobs:
+                    return blobs, key
         return self._blobs, name
 
     def has(self, name: str) -> bool:
@@ -106,7 +108,7 @@ class Store:
         try:
             return [blobs[name] for name in names]
         except KeyError:
-            return [self._read_one(name) for name in names]
+            return [blobs[name] if name in blobs else self._read_one(name) for name in names]
 
     def _read_one(self, name: str) -> Any:
         blobs, key = self._home(name)
@@ -120,7 +122,7 @@ class Store:
             self._blobs.update(pairs)
             return
         for name, value in pairs:
-            blobs, key = self._home(name)
+            blobs, key = (self._blobs, name) if name in self._blobs else self._home(name)
             blobs[key] = value
 
     def replace(self, name: str, old: Any, new: Any) -> None:

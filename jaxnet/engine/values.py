@@ -35,7 +35,7 @@ def to_host(value: Any) -> Any:
     if type(value) is not np.ndarray:
         value = resolved(value)
         if isinstance(value, Padded):
-            value = np.asarray(value.buffer)[: int(value.count)]
+            value = np.asarray(value.buffer)[: int(np.asarray(value.count))]
         elif isinstance(value, jax.Array):
             return np.asarray(value)
         elif type(value) is list and any(isinstance(item, jax.Array) for item in value):
