@@ -26,7 +26,10 @@ _DROP: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class ShardedTable:
-    """Row `id` of the table is `shards[id % S, id // S]`. `shape` is the whole table's."""
+    """`shards` is S equal blocks of rows, and row `id` is at `id // S` in block `id % S`.
+
+    `shape` is the whole table's.
+    """
 
     shards: jax.Array
     rows: int = dataclasses.field(metadata={"static": True})
@@ -34,11 +37,11 @@ class ShardedTable:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.rows, *self.shards.shape[2:]
+        return self.rows, *self.shards.shape[1:]
 
     @property
     def ndim(self) -> int:
-        return self.shards.ndim - 1
+        return self.shards.ndim
 
     @property
     def size(self) -> int:
@@ -52,15 +55,15 @@ class ShardedTable:
         return self.rows
 
     def _places(self, ids: jax.Array) -> jax.Array:
-        """On one device: each id's row in its shard, or one past the shard if it is not there."""
+        """On one device: each id's row in its shard, or past the shard if it is not there."""
         mine = (ids % self.mesh.size == jax.lax.axis_index(AXIS)) & (ids >= 0) & (ids < self.rows)
-        return jnp.where(mine, ids // self.mesh.size, self.shards.shape[1]).astype(jnp.int32)
+        return jnp.where(mine, ids // self.mesh.size, len(self.shards)).astype(jnp.int32)
 
     def take(self, ids: jax.Array) -> jax.Array:
         """`table[ids]` on every device, with zeros for ids out of range."""
 
         def local(shard: jax.Array, ids: jax.Array) -> jax.Array:
-            return jax.lax.psum(shard[0].at[self._places(ids)].get(mode="fill", fill_value=0), AXIS)
+            return jax.lax.psum(shard.at[self._places(ids)].get(mode="fill", fill_value=0), AXIS)
 
         rows: jax.Array = _on_each(self.mesh, local, (SPLIT, WHOLE), WHOLE)(self.shards, ids)
         return rows
@@ -69,7 +72,7 @@ class ShardedTable:
         """The table with `rows` at the distinct `ids`. Those out of range are passed over."""
 
         def local(shard: jax.Array, ids: jax.Array, rows: jax.Array) -> jax.Array:
-            return shard[0].at[self._places(ids)].set(rows, **_DROP)[None]
+            return shard.at[self._places(ids)].set(rows, **_DROP)
 
         shards = _on_each(self.mesh, local, (SPLIT, WHOLE, WHOLE), SPLIT)(self.shards, ids, rows)
         return dataclasses.replace(self, shards=shards)
@@ -141,7 +144,7 @@ def pool(tables: list[ShardedTable], bags: Bags, reads: tuple[Read, ...]) -> tup
     divides = bags.lengths.shape[1] % mesh.size == 0
 
     def local(shards: list[jax.Array], bags: Bags) -> jax.Array:
-        partial, _ = batched.pool([x[0] for x in shards], _own_ids(bags, mesh.size), _sums(reads))
+        partial, _ = batched.pool(shards, _own_ids(bags, mesh.size), _sums(reads))
         if divides:
             return jax.lax.psum_scatter(partial, AXIS, tiled=True)
         total: jax.Array = jax.lax.psum(partial, AXIS)
@@ -167,11 +170,11 @@ def update(
     mesh = tables[0].mesh
 
     def local(state: Any, bags: Bags, *given: jax.Array) -> Any:
-        own, own_moments = ([table.shards[0] for table in part] for part in state)
+        own, own_moments = ([table.shards for table in part] for part in state)
         mine = _own_ids(bags, mesh.size)
         new = batched.update(own, own_moments, mine, *given, reads=_sums(reads), rule=rule)
         return jax.tree.unflatten(
-            jax.tree.structure(state), [x[None] for x in jax.tree.leaves(new)]
+            jax.tree.structure(state), jax.tree.leaves(new)
         )
 
     each = _on_each(mesh, local, (SPLIT, WHOLE, WHOLE, WHOLE, WHOLE), SPLIT)

@@ -83,7 +83,8 @@ def spread(batch: Batch, rows: int, mesh: Mesh) -> Batch:
             widest=bags.widest and capacity_for(counts.sum(0)[~single].max(initial=0)),
         )
     dense = {name: _placed(x, mesh, SPLIT) for name, x in batch.dense.items()}
-    total = _placed(np.int32(real.sum()), mesh, WHOLE)
+    # Masking rows that are split over devices costs a message per operator: a full batch is spared.
+    total = None if (real == rows).all() else _placed(np.int32(real.sum()), mesh, WHOLE)
     return dataclasses.replace(batch, dense=dense, ragged=ragged, bags=bags, rows=total)
 
 

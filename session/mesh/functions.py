@@ -45,7 +45,7 @@ class MeshFunctions:
             padded = jnp.pad(table, [(0, rows * count - len(table))] + [(0, 0)] * (table.ndim - 1))
             by_shard = padded.reshape(rows, count, *table.shape[1:])
             # XLA fuses this slice with the fill, so the whole table is never written out.
-            return jax.lax.dynamic_index_in_dim(by_shard, jax.lax.axis_index(AXIS), 1, False)[None]
+            return jax.lax.dynamic_index_in_dim(by_shard, jax.lax.axis_index(AXIS), 1, False)
 
         def on_one_device() -> tuple[dict[str, jax.Array], State]:
             state = self.functions.init(key)

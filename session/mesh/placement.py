@@ -119,13 +119,13 @@ class Placement:
         """Builds a table shard by shard. `read` gives the rows of a slice of the whole table."""
         like, count = self.shapes[name], self.mesh.size
 
-        def shard(index: tuple[slice, ...] | None) -> np.ndarray:
-            rows = read(slice((index and index[0].start) or 0, like.shape[0], count))
-            padded = np.zeros((1, *self.shard_shape(name)), like.dtype)
-            padded[0, : len(rows)] = rows
-            return padded
+        block, *row = self.shard_shape(name)
 
-        shape, sharding = (count, *self.shard_shape(name)), NamedSharding(self.mesh, SPLIT)
+        def shard(index: Any) -> np.ndarray:
+            rows = read(slice((index[0].start or 0) // block, like.shape[0], count))
+            return np.pad(rows, [(0, block - len(rows))] + [(0, 0)] * len(row))
+
+        shape, sharding = (count * block, *row), NamedSharding(self.mesh, SPLIT)
         return ShardedTable(
             jax.make_array_from_callback(shape, sharding, shard), like.shape[0], self.mesh
         )
@@ -143,10 +143,8 @@ class Placement:
 
 def local_shards(table: ShardedTable) -> dict[int, np.ndarray]:
     """This process's shards by number. Shard s holds rows s, s + S, ..., with no padding."""
-    found = {
-        part.index[0].start or 0: np.asarray(part.data)[0]
-        for part in table.shards.addressable_shards
-    }
+    block, parts = len(table.shards) // table.mesh.size, table.shards.addressable_shards
+    found = {(part.index[0].start or 0) // block: np.asarray(part.data) for part in parts}
     return {at: rows[: len(range(at, table.rows, table.mesh.size))] for at, rows in found.items()}
 
 
