@@ -47,14 +47,16 @@ def identity(
     blueprint: Blueprint, train: Stream, valid: Stream, *, average: bool
 ) -> dict[str, Any]:
     """What must be the same for a run to go on from a checkpoint, the likeliest culprits first."""
-    first_rows = blueprint.nets.feeds(next(iter(train.in_order()))[:256])
+    # Scaled numbers are left out, since another machine may round them otherwise.
+    first_rows = next(iter(train.in_order()))
+    exact = [array for array in first_rows.arrays() if array is not first_rows.numbers]
     facts = {
         "model": blueprint.family,
         **dataclasses.asdict(blueprint.settings),
         "average": average,
         "number of training rows": train.rows,
         "number of validation rows": valid.rows,
-        "data": _digest(*(array.tobytes() for array in first_rows.values())),
+        "data": _digest(*(array.tobytes() for array in exact)),
         "encoding": blueprint.encoder.fingerprint(),
         "net": _digest(*blueprint.nets.files().values()),
     }
