@@ -15,7 +15,7 @@ UNARY = """Abs Acos Asin Atan Cbrt Ceil Cos Cosh Cube Erf Exp Floor Log Log1p Ne
     Rsqrt Sign Sin Sinh Sqr Sqrt Tan IsNaN ReplaceNaN Scale Clip Logit Relu Sigmoid Tanh Softplus
     Softsign Swish Mish ReluN LeakyRelu ThresholdedRelu Elu Selu Gelu HardSigmoid Glu Dropout Copy
     Alias EnsureCPUOutput CopyFromCPUInput CopyCPUToGPU CopyGPUToCPU EnsureDense StopGradient
-    NegateGradient FloatToHalf EnforceFinite NanCheck MakeTwoClass StumpFunc ScaleBlobs"""
+    NegateGradient FloatToHalf NanCheck MakeTwoClass StumpFunc ScaleBlobs"""
 ON_AN_AXIS = "Softmax LogSoftmax Normalize NormalizeL1 ArgMax ArgMin Flatten"
 REDUCERS = "ReduceSum ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2"
 FRONT_AND_BACK = " ".join(
@@ -61,7 +61,7 @@ CASES = [
     *cases("SumElementsInt", INTS),
     *cases("AveragedLoss Perplexity Summarize", COLUMN),
     *cases("Moments", X, outputs=2, axes=[0]),
-    *cases("AccumulateHistogram", X, outputs=2, num_buckets=3),
+    *cases("AccumulateHistogram", X, fixed(5).ids(9, np.int64), outputs=2, num_buckets=3),
     *cases("TopK", X, outputs=2, k=2),
     *cases("TopK", COLUMN, outputs=2, k=2),
     # Losses, distances and metrics
@@ -69,7 +69,9 @@ CASES = [
     *cases("MultiClassAccuracy", X, LABELS, outputs=2),
     *cases("SoftmaxWithLoss", X, LABELS, outputs=2),
     *cases("SoftmaxWithLoss", X, LABELS, COLUMN, outputs=2),
-    *cases("SoftmaxWithLoss", X, X, outputs=2, label_prob=True),
+    *cases(
+        "SoftmaxWithLoss", X, X.by(lambda _, s: np.full(s, 0.25, "f")), outputs=2, label_prob=True
+    ),
     *cases("CrossEntropy SigmoidCrossEntropyWithLogits", X, X),
     *cases("WeightedSigmoidCrossEntropyWithLogits", X, X, X),
     *cases("BernoulliJSD", COLUMN, COLUMN),

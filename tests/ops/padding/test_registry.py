@@ -114,8 +114,13 @@ def agrees_when_padded(case, seed, lists=5, mixed=False):
 def test_every_operator_that_declares_padding_has_a_case():
     module = lambda op: getattr(op.function, "func", op.function).__module__  # noqa: E731
     built_in = [op for op in OPERATORS.values() if module(op).startswith("jaxnet.")]
-    covered = {OPERATORS[name].function for name in CASES}
+    covered = {OPERATORS[name].function for name in (*CASES, "EnforceFinite")}
     assert [op.name for op in built_in if op.padding and op.function not in covered] == []
+
+
+def test_enforce_finite_which_has_no_result_passes_over_padding():
+    check, buffer = jax.jit(ops.checked(ops.enforce_finite)), np.float32([1, np.nan])
+    assert [bool(check(Padded(buffer, np.int32(n)))[1][0]) for n in (1, 2)] == [False, True]
 
 
 @pytest.mark.parametrize("name", RANKING_PATH.split())
