@@ -233,7 +233,7 @@ class NetFunctions:
         return {k: x.buffer if per_example(x := blobs[blob]) else x for k, blob in names.items()}
 
     def apply(self, params: Mapping[str, jax.Array], batch: Batch) -> dict[str, Any]:
-        """The predict net's outputs. If a check fails under `jit`, those that are floats are NaN."""
+        """The predict net's outputs. If a check fails under `jit`, the floats are NaN."""
         blobs, verdict = self._predict(
             {**params, **batch.blobs()}, None, batch.sizes_for("predict")
         )

@@ -164,7 +164,7 @@ def update(
     ok: jax.Array,
     *,
     reads: tuple[Read, ...],
-    rule: int,
+    **options: Any,
 ) -> Any:
     """`batched.update`, on each shard for its own rows."""
     mesh = tables[0].mesh
@@ -172,10 +172,8 @@ def update(
     def local(state: Any, bags: Bags, *given: jax.Array) -> Any:
         own, own_moments = ([table.shards for table in part] for part in state)
         mine = _own_ids(bags, mesh.size)
-        new = batched.update(own, own_moments, mine, *given, reads=_sums(reads), rule=rule)
-        return jax.tree.unflatten(
-            jax.tree.structure(state), jax.tree.leaves(new)
-        )
+        new = batched.update(own, own_moments, mine, *given, reads=_sums(reads), **options)
+        return jax.tree.unflatten(jax.tree.structure(state), jax.tree.leaves(new))
 
     each = _on_each(mesh, local, (SPLIT, WHOLE, WHOLE, WHOLE, WHOLE), SPLIT)
     return each((tables, moments), bags, _shares(gradient, tables, bags, reads), rates, ok)

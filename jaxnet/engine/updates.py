@@ -45,6 +45,7 @@ class Update(NamedTuple):
     read: Read
     gradient: jax.Array  # a row per list
     rates: jax.Array  # see portable.update
+    decays: bool
 
     def group(self) -> Hashable:
         """Updates for which this is equal can be applied together."""
@@ -94,7 +95,7 @@ def as_update(step: Step, inputs: Sequence[Any], lookups: Lookups) -> Update | N
     named = step.definition.signature.by_name((), step.arguments)
     scalars = rate, named.get("epsilon", 0), second if rule == SGD else named["weight_decay"]
     rates = jnp.concatenate([jnp.asarray(x, jnp.float32).reshape(1) for x in scalars])
-    return Update(backend_for(table), rule, *lists, rates)
+    return Update(backend_for(table), rule, *lists, rates, bool(named.get("weight_decay")))
 
 
 def apply_updates(
@@ -111,5 +112,6 @@ def apply_updates(
         ok,
         reads=tuple(update.read for update in updates),
         rule=rule,
+        decays=any(update.decays for update in updates),
     )
     return [[table, *moments[at : at + 1]] for at, table in enumerate(tables)]

@@ -82,7 +82,8 @@ class Case:
 
     def by(self, module, ok=True, **options):
         def both(tables, moments, bags, gradient, ok):
-            update = functools.partial(module.update, reads=self.reads, rule=self.rule, **options)
+            fixed = {"reads": self.reads, "rule": self.rule, "decays": True}
+            update = functools.partial(module.update, **fixed, **options)
             pooled = module.pool(tables, bags, reads=self.reads, **options)
             return pooled, update(tables, moments, bags, gradient, self.rates, ok)
 

@@ -88,9 +88,10 @@ def update(
     *,
     reads: tuple[Read, ...],
     rule: int,
+    decays: bool,
 ) -> tuple[list[jax.Array], list[jax.Array]]:
     """See `portable.update`."""
     inputs = tables, moments, bags, gradient, rates, ok
     results = [(x.shape, x.dtype) for x in (*tables, *moments)]
-    new = _bind("update", inputs, results, reads=reads, rule=rule)
+    new = _bind("update", inputs, results, reads=reads, rule=rule, decays=decays)
     return new[: len(tables)], new[len(tables) :]

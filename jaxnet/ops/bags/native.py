@@ -83,6 +83,7 @@ def update(
     *,
     reads: Sequence[Read],
     rule: int,
+    decays: bool,  # the kernel looks at the rates instead
 ) -> tuple[list[jax.Array], list[jax.Array]]:
     given, state = [*_arrays(bags), gradient, rates, ok], [*tables, *moments]
     call = jax.ffi.ffi_call(

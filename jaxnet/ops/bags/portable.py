@@ -6,6 +6,7 @@ in a CPU's cache. An accelerator does better with one pass over a feature's whol
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -39,7 +40,7 @@ def _feature(bags: Bags, feature: int, table: jax.Array) -> _Feature:
     start = bags.starts()[feature]
 
     def window(values: jax.Array) -> jax.Array:
-        return lax.dynamic_slice_in_dim(jnp.pad(values, (0, size)), start, size)
+        return values.at[start + jnp.arange(size, dtype=jnp.int32)].get(mode="clip")
 
     ids = window(bags.ids)
     known = (ids >= 0) & (ids < len(table)) & (jnp.arange(size, dtype=jnp.int32) < count)
@@ -48,12 +49,15 @@ def _feature(bags: Bags, feature: int, table: jax.Array) -> _Feature:
     return _Feature(rows, known, weights, bags.lengths[feature], count, feature in bags.single)
 
 
+def _is_chunked(size: int, in_chunks: bool) -> bool:
+    return in_chunks and size >= 2 * _CHUNK and size % _CHUNK == 0
+
+
 def _over(
     arrays: Sequence[Any], count: jax.Array, in_chunks: bool, body: Callable[..., Any], carry: Any
 ) -> Any:
     """`carry = body(carry, *arrays)`, on the whole arrays or on chunks of them up to `count`."""
-    size = len(arrays[0])
-    if not in_chunks or size < 2 * _CHUNK or size % _CHUNK:
+    if not _is_chunked(len(arrays[0]), in_chunks):
         return body(carry, *arrays)
 
     def turn(at: jax.Array, carry: Any) -> Any:
@@ -122,44 +126,43 @@ def pool(
     )
 
 
-def _update_table(
-    state: tuple[Any, Any],
-    x: _Feature,
-    pooled: jax.Array,
-    rates: jax.Array,
-    rule: int,
-    in_chunks: bool,
-) -> tuple[Any, Any]:
-    rate, epsilon, decay = rates
-    size, nowhere = len(x.rows), len(state[0])
-    distinct, slots = find_repeats(x.rows, x.known, nowhere)
+def _summed(
+    x: _Feature, slots: jax.Array, pooled: jax.Array, zeros: jax.Array, in_chunks: bool
+) -> jax.Array:
+    """The gradient of each distinct id, added into `zeros`."""
 
-    def gather(sums: jax.Array, slot: jax.Array, owner: jax.Array, weight: Any) -> jax.Array:
+    def add(sums: jax.Array, slot: jax.Array, owner: jax.Array, weight: Any) -> jax.Array:
         rows = pooled.at[jnp.minimum(owner, len(pooled) - 1)].get(**_UNSAFE)
         return sums.at[slot].add(rows if weight is None else rows * weight[:, None], **_DROP)
 
-    sums = jnp.zeros((size if nowhere >= size else nowhere, pooled.shape[1]), pooled.dtype)
-    uses = slots, list_of_each_id(x.lengths, size), x.weights
-    sums = _over(uses, x.count, in_chunks, gather, sums)
-    ids = distinct.buffer[: len(sums)]
-    times = jnp.zeros(len(sums), jnp.float32).at[slots].add(1, **_DROP) if rule == SGD else None
+    uses = slots, list_of_each_id(x.lengths, len(x.rows)), x.weights
+    sums: jax.Array = _over(uses, x.count, in_chunks, add, zeros)
+    return sums
 
-    def step(state: tuple[Any, Any], row: jax.Array, g: jax.Array, used: Any) -> tuple[Any, Any]:
-        table, moments = state
-        inside = jnp.minimum(row, nowhere - 1)
-        old = table.at[inside].get(**_UNSAFE)
-        if rule == SGD:
-            new = (decay**used)[:, None] * old + rate * g
-        else:
-            g = g + decay * old
-            squares = g * g if rule == ADAGRAD else jnp.mean(g * g, 1)
-            moment = moments.at[inside].get(**_UNSAFE) + squares
-            moments = moments.at[row].set(moment, unique_indices=True, **_DROP)
-            new = old + g * (rate / (jnp.sqrt(moment) + epsilon)).reshape(len(g), -1)
-        return table.at[row].set(new, unique_indices=True, **_DROP), moments
 
-    new: tuple[Any, Any] = _over((ids, sums, times), distinct.count, in_chunks, step, state)
-    return new
+def _stepped(
+    state: tuple[Any, Any],
+    rows: jax.Array,
+    g: jax.Array,
+    uses: Any,
+    *,
+    rates: jax.Array,
+    rule: int,
+    decays: bool,
+) -> tuple[Any, Any]:
+    """The table and its moments after a step on distinct `rows`."""
+    (table, moments), (rate, epsilon, decay) = state, rates
+    inside = jnp.minimum(rows, len(table) - 1)
+    old = table.at[inside].get(**_UNSAFE)
+    if rule == SGD:
+        change = rate * g + (decay**uses - 1)[:, None] * old
+    else:
+        g = g + decay * old if decays else g
+        squares = g * g if rule == ADAGRAD else jnp.mean(g * g, 1)
+        moments = moments.at[rows].add(squares, unique_indices=True, **_DROP)
+        moment = moments.at[inside].get(**_UNSAFE)
+        change = g * (rate / (jnp.sqrt(moment) + epsilon)).reshape(len(g), -1)
+    return table.at[rows].add(change, unique_indices=True, **_DROP), moments
 
 
 def update(
@@ -172,21 +175,46 @@ def update(
     *,
     reads: Sequence[Read],
     rule: int,
+    decays: bool,
     in_chunks: bool,
 ) -> tuple[list[jax.Array], list[jax.Array]]:
     """One step of `rule` on each row that was read, with the gradients of its uses summed.
 
     `gradient` is that of `pool`'s result. `rates` has three numbers for each table: the rate,
-    epsilon, and the weight decay or, for SGD, a factor on the row for each use. Unless `ok`,
-    nothing changes.
+    epsilon, and the weight decay or, for SGD, a factor on the row for each use. Without
+    `decays`, the weight decays must be 0. Unless `ok`, nothing changes.
     """
-    states, column = [], 0
+    states: list[tuple[Any, Any]] = []
+    # On a CPU, fresh memory costs more than the sums. So tables take turns with two buffers, and
+    # each clears the rows that it has used.
+    spare: dict[Any, jax.Array] = {}
+    edges = np.cumsum([0] + [table.shape[1] for table in tables])
     for at, (table, read) in enumerate(zip(tables, reads)):
         x = _feature(bags, read.feature, table)
-        pooled = gradient[:, column : column + table.shape[1]]
-        column += table.shape[1]
+        pooled = gradient[:, edges[at] : edges[at + 1]]
         pooled = averaged(pooled, x.lengths) if read.mean else pooled
+        distinct, slots = find_repeats(x.rows, x.known & ok, len(table))
+        shape = len(x.rows), table.shape[1]
+        zeros = (
+            spare.pop((at % 2, shape))
+            if (at % 2, shape) in spare
+            else jnp.zeros(shape, jnp.float32)
+        )
+        sums = _summed(x, slots, pooled, zeros, in_chunks)
+        uses = jnp.zeros(len(sums), jnp.float32).at[slots].add(1, **_DROP) if rule == SGD else None
+        step = functools.partial(_stepped, rates=rates[at], rule=rule, decays=decays)
         state = table, None if rule == SGD else moments[at]
-        x = x._replace(known=x.known & ok)
-        states.append(_update_table(state, x, pooled, rates[at], rule, in_chunks))
+        states.append(_over((distinct.buffer, sums, uses), distinct.count, in_chunks, step, state))
+        if _is_chunked(len(sums), in_chunks):
+            spare[at % 2, shape] = _cleared(sums, distinct.count, after=states[-1][0])
     return [table for table, _ in states], [h for _, h in states if h is not None]
+
+
+def _cleared(sums: jax.Array, count: jax.Array, after: jax.Array) -> jax.Array:
+    """Zeroes the first `count` rows in place, once `after`, which reads them, is there."""
+    # XLA copies a buffer unless it can see that its readers finish first.
+    count = jnp.where(jnp.isnan(after[0, 0]), len(sums), count)
+    blank = jnp.zeros((_CHUNK, sums.shape[1]), sums.dtype)
+    clear = lambda at, sums: lax.dynamic_update_slice_in_dim(sums, blank, at * _CHUNK, 0)  # noqa: E731
+    cleared: jax.Array = lax.fori_loop(jnp.int32(0), (count + _CHUNK - 1) // _CHUNK, clear, sums)
+    return cleared
