@@ -12,8 +12,8 @@ __all__ = ["History", "Ranker", "click_log", "load", "train"]
 __version__ = "0.1.0"
 
 _SUBMODULES = (
-    "compat", "core", "errors", "functional", "layers", "onnx", "ops", "schema", "session",
-    "workspace",
+    "compat", "core", "embeddings", "errors", "functional", "layers", "onnx", "ops", "schema",
+    "session", "workspace",
 )  # fmt: skip
 
 
