@@ -133,7 +133,7 @@ class _Backward:
     ) -> list[Gradient | None]:
         """A written gradient picks its own names, so terms that it would overwrite are moved."""
         ops, gradients = function(op, list(cotangents))
-        ops = [ops] if isinstance(ops, Op) else list(ops)
+        ops = list(ops) if isinstance(ops, Iterable) else [ops]
         for new in ops:
             for blob in new.input:
                 if self._later_writes[blob] > (blob in op.output):

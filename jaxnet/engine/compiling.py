@@ -56,7 +56,7 @@ def compile_jaxpr(closed: Any, donated: tuple[int, ...] = ()) -> tuple[Callable[
     global _compilations
     _compilations += 1
     equations, elements = _work_in(closed.jaxpr)
-    options = None
+    options: Any = None
     if jax.default_backend() == "cpu":
         options = _FOR_QUICK_START if elements < _TINY else _FOR_SPEED
     function = functools.partial(jax.core.eval_jaxpr, closed.jaxpr, closed.consts)

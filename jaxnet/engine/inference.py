@@ -55,7 +55,7 @@ def _numeric_outputs(step: Step, known: Mapping[str, Any], fold: bool, guess: bo
 
     def trace(blobs: dict[str, Any]) -> list[Any]:
         blobs |= concrete | dict.fromkeys(absent)
-        key = np.zeros(2, np.uint32)
+        key: Any = np.zeros(2, np.uint32)
         folded = [step] if fold else []
         Tracer([step], blobs, key_for=lambda _: key, sizes=sizes, folded=folded, net="").run()
         outputs = [resolved(blobs[name]) for name in step.outputs]

@@ -63,7 +63,7 @@ class Program:
 
         shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inputs]
         closed, (now, later) = jax.make_jaxpr(sorted_outputs, return_shape=True)(*shapes)
-        self._structure = jax.tree.structure(now)
+        self._structure: Any = jax.tree.structure(now)
         self._count = self._structure.num_leaves
         outvars, self._recipe = closed.jaxpr.outvars[: self._count], None
         if later:

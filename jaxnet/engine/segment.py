@@ -152,7 +152,11 @@ class Segment:
         if name in self._exact or name in self._tables:
             return to_host(value)
         # An upper bound may be far above the count, and would grow from run to run.
-        return Padded.of(to_host(value)) if value.shape[0] > capacity_for(value.count) else value
+        return (
+            Padded.of(to_host(value))
+            if value.shape[0] > capacity_for(int(np.asarray(value.count)))
+            else value
+        )
 
     def _take_out_features(self, blobs: dict[str, Any]) -> Bags | None:
         def on_host(name: str) -> Any:

@@ -33,4 +33,4 @@ def compile_kernel(target: Path = LIBRARY, flags: Sequence[str] = ()) -> str | N
 
 
 if __name__ == "__main__":
-    sys.exit(compile_kernel(*map(Path, sys.argv[1:2]), flags=sys.argv[2:]))
+    sys.exit(compile_kernel(Path(sys.argv[1]) if sys.argv[1:] else LIBRARY, sys.argv[2:]))

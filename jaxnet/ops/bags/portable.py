@@ -31,7 +31,7 @@ class _Feature(NamedTuple):
     known: jax.Array  # where there is a good id
     weights: jax.Array | None
     lengths: jax.Array
-    count: jax.Array
+    used: jax.Array  # how many ids it has
     single: bool
 
 
@@ -116,7 +116,7 @@ def pool(
         sums = _sum_lists(table, x, in_chunks)
         pooled.append(averaged(sums, x.lengths) if read.mean else sums)
         places = jnp.arange(len(x.rows), dtype=jnp.int32)
-        findings.append(jnp.min(jnp.where(x.known, x.count, places), initial=x.count))
+        findings.append(jnp.min(jnp.where(x.known, x.used, places), initial=x.used))
     features, first_bad = np.array([read.feature for read in reads]), jnp.stack(findings)
     lengths, counts = bags.lengths[features], bags.counts[features]
     bad_ids = jnp.where(first_bad < counts, bags.ids[bags.starts()[features] + first_bad], 0)
@@ -136,7 +136,7 @@ def _summed(
         return sums.at[slot].add(rows if weight is None else rows * weight[:, None], **_DROP)
 
     uses = slots, list_of_each_id(x.lengths, len(x.rows)), x.weights
-    sums: jax.Array = _over(uses, x.count, in_chunks, add, zeros)
+    sums: jax.Array = _over(uses, x.used, in_chunks, add, zeros)
     return sums
 
 
