@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from jaxnet.ops.registry import OPERATORS
 from jaxnet.proto.caffe2_pb2 import OperatorDef
 
 
-def _inputs_named(op: OperatorDef, parameters: tuple[str, ...]) -> list[int]:
-    return list(OPERATORS[op.type].signature.positions(parameters, len(op.input)))
+def _inputs_named(op: OperatorDef, declared: Any) -> tuple[int, ...]:
+    # A declaration that depends on arguments is left for the engine to find out about.
+    names = () if callable(declared) else declared
+    return OPERATORS[op.type].signature.positions(names, len(op.input))
 
 
 def _values_read(op: OperatorDef) -> list[str]:

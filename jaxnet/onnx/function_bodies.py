@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto
@@ -13,17 +14,16 @@ def _nearest(versions: Sequence[int], opset: int) -> int:
 
 
 def standard_body(
-    schema: onnx.defs.OpSchema, opset: int, node: NodeProto, types: Mapping[str, TypeProto]
+    schema: Any, opset: int, node: NodeProto, types: Mapping[str, TypeProto]
 ) -> FunctionProto | None:
     """The body that ONNX gives for `node`, which may depend on its attributes and input types."""
-    defined: onnx.defs.OpSchema | object = schema
-    if versions := getattr(defined, "context_dependent_function_opset_versions", ()):
+    if versions := schema.context_dependent_function_opset_versions:
         input_types = [types.get(name, TypeProto()).SerializeToString() for name in node.input]
-        body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
+        body = schema.get_context_dependent_function_with_opset_version(
             _nearest(versions, opset), node.SerializeToString(), input_types
         )
-    elif versions := getattr(defined, "function_opset_versions", ()):
-        body = schema.get_function_with_opset_version(_nearest(versions, opset))  # type: ignore[attr-defined]
+    elif versions := schema.function_opset_versions:
+        body = schema.get_function_with_opset_version(_nearest(versions, opset))
     else:
         return None
     return FunctionProto.FromString(body) if body else None
@@ -62,13 +62,8 @@ def _rewrite(
         node.output[:] = map(rename, node.output)
         for graph in subgraphs(node):
             sparse = (tensor.values for tensor in graph.sparse_initializer)
-            for value in (
-                *graph.input,
-                *graph.output,
-                *graph.value_info,
-                *graph.initializer,
-                *sparse,
-            ):
+            values: list[Any] = [*graph.input, *graph.output, *graph.value_info]
+            for value in (*values, *graph.initializer, *sparse):
                 value.name = rename(value.name)
             _rewrite(graph.node, rename, attributes)
         for attribute in [a for a in node.attribute if a.ref_attr_name]:

@@ -192,6 +192,8 @@ class _Translator:
         ops.append(op)
         if is_foldable(op, self.fixed):
             self.fixed.update(op.output)
+        else:
+            self.fixed.difference_update(op.output)  # another branch may have used these names
 
     def subnet(self, graph: GraphProto, node: NodeProto, opsets: Opsets, depth: int) -> NetDef:
         for formal, actual in zip(reversed(graph.input), reversed(node.input)):

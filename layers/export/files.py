@@ -12,7 +12,7 @@ from jaxnet.errors import BuildError, DataError
 from jaxnet.layers.export import stablehlo
 from jaxnet.layers.export.inputs import is_hashed
 from jaxnet.layers.export.scoring_net import Model, ScoringNet
-from jaxnet.schema.features import Encoder
+from jaxnet.schema.features import Category, Encoder, IdList
 
 FORMATS = ("onnx", "stablehlo")
 _LARGEST_MESSAGE = 2**31 - 2**28  # protobuf's limit, less room for vocabularies
@@ -75,7 +75,7 @@ def _check(target: Path, format: str, quantize: int | None) -> None:
 
 def _write_hashing(file: Path, encoder: Encoder) -> list[str]:
     """Says how hashed columns become rows, for a client in any language. Returns their names."""
-    features = (*encoder.categories, *encoder.lists)
+    features: list[Category | IdList] = [*encoder.categories, *encoder.lists]
     buckets = {
         f.name: encoder.vocabularies[f.table].buckets for f in features if is_hashed(encoder, f)
     }

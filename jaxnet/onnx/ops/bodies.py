@@ -28,7 +28,9 @@ class Scope:
         names = [name.decode() for name in attributes["captured"]]
         self.traced = dict(zip(names, traced))
         self.known = dict(zip(names[len(traced) :], known))
-        self.operands = [(self.traced | self.known).get(n.decode()) for n in attributes["operands"]]
+        self.operands: list[Any] = [
+            (self.traced | self.known).get(n.decode()) for n in attributes["operands"]
+        ]
         self._runners = None if context is None else context.state
 
     @property

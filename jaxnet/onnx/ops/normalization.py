@@ -34,16 +34,18 @@ def batch_normalization(
     training_mode: bool = False,
     num_outputs: int,
 ) -> jax.Array | tuple[jax.Array, ...]:
-    def per_channel(value: jax.Array) -> jax.Array:
-        return value.reshape(value.shape + (1,) * (x.ndim - 1 - value.ndim))
+    def normalized_by(centre: jax.Array, spread: jax.Array) -> jax.Array:
+        shape = centre.shape + (1,) * (x.ndim - 1 - centre.ndim)
+        centre, spread, factor, shift = (v.reshape(shape) for v in (centre, spread, scale, bias))
+        return _normalized(x, centre, spread, factor, shift, epsilon)
 
     # Before opset 14, asking for the statistics was what chose training.
     if not training_mode and num_outputs == 1:
-        return _normalized(x, *map(per_channel, (mean, var, scale, bias)), epsilon)  # type: ignore[call-arg]
+        return normalized_by(mean, var)
     expect(mean.ndim == 1, "training needs one mean for each channel", got=f"shape {mean.shape}")
     axes = (0, *range(2, x.ndim))
     seen_mean, seen_var = widened(x).mean(axes), widened(x).var(axes)
-    y = _normalized(x, *map(per_channel, (seen_mean, seen_var, scale, bias)), epsilon)  # type: ignore[call-arg]
+    y = normalized_by(seen_mean, seen_var)
     new_mean = (mean * momentum + seen_mean * (1 - momentum)).astype(mean.dtype)
     new_var = (var * momentum + seen_var * (1 - momentum)).astype(var.dtype)
     return y, new_mean, new_var, seen_mean.astype(mean.dtype), seen_var.astype(var.dtype)

@@ -20,14 +20,23 @@ States = tuple[jax.Array, ...]
 # Takes a direction's number and activations, a step's projected input, and the states.
 Cell = Callable[[int, Sequence[Activation], jax.Array, States], States]
 
+
+def _affine(x: jax.Array, alpha: float = 1.0, beta: float = 0.0) -> jax.Array:
+    return alpha * x + beta
+
+
+def _scaled_tanh(x: jax.Array, alpha: float = 1.0, beta: float = 1.0) -> jax.Array:
+    return alpha * jnp.tanh(beta * x)
+
+
 _ACTIVATIONS: dict[bytes, Activation] = {
-    b"relu": lambda x: jax.nn.relu(x),
-    b"tanh": lambda x: jnp.tanh(x),
-    b"sigmoid": lambda x: jax.nn.sigmoid(x),
-    b"softsign": lambda x: jax.nn.soft_sign(x),
-    b"softplus": lambda x: jax.nn.softplus(x),
-    b"affine": lambda x, alpha=1.0, beta=0.0: alpha * x + beta,
-    b"scaledtanh": lambda x, alpha=1.0, beta=1.0: alpha * jnp.tanh(beta * x),
+    b"relu": jax.nn.relu,
+    b"tanh": jnp.tanh,
+    b"sigmoid": jax.nn.sigmoid,
+    b"softsign": jax.nn.soft_sign,
+    b"softplus": jax.nn.softplus,
+    b"affine": _affine,
+    b"scaledtanh": _scaled_tanh,
     b"leakyrelu": activations.leaky_relu,
     b"thresholdedrelu": activations.thresholded_relu,
     b"hardsigmoid": activations.hard_sigmoid,

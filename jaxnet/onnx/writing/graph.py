@@ -114,7 +114,7 @@ class Graph:
                 return x
             if isinstance(x, np.ndarray | np.generic):
                 return self.constant(x)
-            dtype = (*floats, np.float32)[0] if isinstance(x, float) else np.int64
+            dtype: Any = (*floats, np.float32)[0] if isinstance(x, float) else np.int64
             return self.constant(np.array(x, dtype))
 
         return [value(x) for x in inputs]
@@ -181,7 +181,7 @@ class Graph:
 
 def _size(dimension: Any) -> int | str | None:
     field = dimension.WhichOneof("value")
-    return field and getattr(dimension, field)  # type: ignore[no-any-return]
+    return field and getattr(dimension, field)
 
 
 def _described(name: str, value: Value) -> onnx.ValueInfoProto:

@@ -87,18 +87,17 @@ def layer_norm(
     g: Graph, x: Value, *affine: Value, axis: int, epsilon: float, elementwise_affine: bool
 ) -> Value:
     rows = as_matrix(g, x, axis)
-    scale_and_bias = [g.Reshape(v, [-1]) for v in affine] or [
-        np.ones(rows.sizes(slice(1, 2)), x.dtype)
-    ]
+    scale_and_bias = [g.Reshape(v, [-1]) for v in affine]
+    scale_and_bias = scale_and_bias or [g.constant(np.ones(rows.sizes(slice(1, 2)), x.dtype))]
     return shaped_like(g, g.LayerNormalization(rows, *scale_and_bias, epsilon=epsilon), x)
 
 
 def _channels_first(g: Graph, x: Value, order: str) -> Value:
-    return x if order == "NCHW" else WRITERS["NHWC2NCHW"](g, x)  # type: ignore[no-any-return]
+    return x if order == "NCHW" else WRITERS["NHWC2NCHW"](g, x)
 
 
 def _in_order(g: Graph, y: Value, order: str) -> Value:
-    return y if order == "NCHW" else WRITERS["NCHW2NHWC"](g, y)  # type: ignore[no-any-return]
+    return y if order == "NCHW" else WRITERS["NCHW2NHWC"](g, y)
 
 
 def _flat_pads(pads: list[tuple[int, int]]) -> list[int]:
