@@ -118,7 +118,7 @@ def _state_from(arrays: Arrays, programs: Programs, path: PathLike) -> State:
     like = jax.eval_shape(programs.functions.init, np.uint32(0))
     if {k: x.shape for k, x in _flat(like).items()} != {k: x.shape for k, x in arrays.items()}:
         raise DataError(f"the checkpoint '{path}' is from a run with another dense_optimizer")
-    structure = jax.tree.structure(like.optimizer_state)
+    structure: Any = jax.tree.structure(like.optimizer_state)
     state = dataclasses.replace(
         like,
         params={blob: arrays[f"params/{blob}"] for blob in like.params},

@@ -29,13 +29,14 @@ class Outcomes:
     @classmethod
     def of(cls, scored: Iterable[tuple[Encoded, pa.Table | None, np.ndarray]]) -> Outcomes:
         """From what `score_stream` yields. A kept column, if there is one, holds the groups."""
-        pieces, names = [], []
+        pieces: list[list[Any]] = []
+        names: list[pa.Array] = []
         for rows, kept, scores in scored:
             # Copies, since a view would keep all of its batch's features in memory.
             columns = rows.labels, scores, rows.weights, rows.groups
             pieces.append([None if column is None else column.copy() for column in columns])
             names += kept.column(0).chunks if kept is not None and kept.num_columns else []
-        if not sum(len(piece[0]) for piece in pieces):
+        if not pieces:
             raise DataError("there are no rows to evaluate")
         joined: list[Any] = [None if c[0] is None else np.concatenate(c) for c in zip(*pieces)]
         if not names:

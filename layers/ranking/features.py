@@ -15,7 +15,7 @@ from jaxnet.layers.modeling.parameter_sharing import ParameterSharing
 from jaxnet.layers.optimizer import AdagradOptimizer
 from jaxnet.layers.ranking import interactions  # noqa: F401  (registers its layers)
 from jaxnet.layers.ranking.settings import Settings
-from jaxnet.schema.features import Encoder
+from jaxnet.schema.features import Category, Encoder, IdList
 
 __all__ = ["Features"]
 
@@ -39,7 +39,7 @@ class Features:
 
     def __init__(self, model: LayerModelHelper, encoder: Encoder, settings: Settings) -> None:
         self._model, self._settings = model, settings
-        self._tables = {f.name: f.table for f in (*encoder.categories, *encoder.lists)}
+        self._tables = {f.name: f.table for f in id_features(encoder)}
         self._lists = {f.name for f in encoder.lists}
         self._weighted = {f.name for f in encoder.lists if f.weighted}
         self._fields = field_names(self._tables)
@@ -110,10 +110,14 @@ class Features:
             )
 
 
+def id_features(encoder: Encoder) -> list[Category | IdList]:
+    return [*encoder.categories, *encoder.lists]
+
+
 def input_record(encoder: Encoder) -> schema.Struct:
     """The schema of a model's inputs."""
     weighted = {f.name for f in encoder.lists if f.weighted}
-    columns = [*encoder.categories, *encoder.lists]
+    columns = id_features(encoder)
     names = field_names(f.name for f in columns)
     fields: list[Any] = []
     if encoder.width:

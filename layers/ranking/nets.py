@@ -61,7 +61,7 @@ class Nets:
         if with_targets and rows.labels is not None:
             weights = np.ones(len(rows), np.float32) if rows.weights is None else rows.weights
             targets = [rows.labels, weights]
-            if len(self.targets) > 2:
+            if len(self.targets) > 2 and rows.groups is not None:
                 targets.append(np.unique(rows.groups, return_inverse=True)[1].astype(np.int32))
             feeds.update(zip(self.targets, targets))
         return feeds

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxnet.errors import BuildError
+from jaxnet.errors import BuildError, DataError
 from jaxnet.layers.ranking import folder, preparing
 from jaxnet.layers.ranking.families import Family
 from jaxnet.layers.ranking.folder import PathLike
@@ -94,5 +94,9 @@ def _checkpoint_folder(out: PathLike, chosen: PathLike | None) -> PathLike:
         raise BuildError("the checkpoint needs a folder of its own", got=f"'{out}' for both")
     named = Path(out) if Path(out).name not in ("", "..") else os.path.abspath(out)
     checkpoint = chosen or f"{named}.checkpoint"
-    folder.check_replaceable(checkpoint)
+    try:
+        folder.check_replaceable(checkpoint)
+    except DataError as error:
+        error.fix = "choose a new or empty folder for checkpoints, with --checkpoint"
+        raise
     return checkpoint

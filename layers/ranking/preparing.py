@@ -12,6 +12,7 @@ from jaxnet.errors import BuildError
 from jaxnet.layers.layer_model_helper import LayerModelHelper
 from jaxnet.layers.ranking import building
 from jaxnet.layers.ranking.families import Family, din
+from jaxnet.layers.ranking.features import id_features
 from jaxnet.layers.ranking.programs import Programs
 from jaxnet.layers.ranking.progress import Reporter
 from jaxnet.layers.ranking.settings import Holdout, Settings, sorted_options
@@ -102,7 +103,7 @@ def grown(
     changed = dataclasses.replace(blueprint.settings, **settings)
     nets = blueprint.nets.with_learning_rates_times(
         changed.learning_rate / blueprint.settings.learning_rate
-    ).with_rows({f.name: sizes[f.table] for f in (*encoder.categories, *encoder.lists)})
+    ).with_rows({f.name: sizes[f.table] for f in id_features(encoder)})
     programs = Programs(nets)
     fresh = programs.state_from(None, changed.seed)
     params, slots = programs.fetch((fresh.params, fresh.slots))

@@ -59,7 +59,7 @@ class Programs:
 
         def all_but_start(seed: jax.Array) -> State:
             state = self.functions.init(seed)
-            slots = {k: None if k in start.slots else x for k, x in state.slots.items()}
+            slots: Arrays = {k: None if k in start.slots else x for k, x in state.slots.items()}
             return dataclasses.replace(state, params={}, slots=slots)
 
         rest = engine.jit(all_but_start)(np.uint32(seed))

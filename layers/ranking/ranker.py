@@ -14,6 +14,7 @@ from jaxnet.functional import Batch, State
 from jaxnet.layers.layer_model_helper import LayerModelHelper
 from jaxnet.layers.ranking import preparing, storage
 from jaxnet.layers.ranking.families import Family
+from jaxnet.layers.ranking.features import id_features
 from jaxnet.layers.ranking.folder import PathLike
 from jaxnet.layers.ranking.history import History
 from jaxnet.layers.ranking.predicting import Predictor
@@ -79,10 +80,10 @@ class Ranker(Predictor):
     def __repr__(self) -> str:
         shapes = jax.eval_shape(self.init, np.uint32(0)).params
         size = sum(shape.size for shape in shapes.values())
-        trained = f"{len(self.history.epochs)} epochs" if self.history.epochs else "not fitted"
+        trained = f"; {len(self.history.epochs)} epochs" if self.history.epochs else ""
         return (
             f"Ranker({self.family}: {len(self.encoder.features)} features -> "
-            f"{', '.join(self.labels)}; {size:,} parameters; {trained})"
+            f"{', '.join(self.labels)}; {size:,} parameters{trained})"
         )
 
     def fit(self, data: Any, valid: Any = None, **options: Any) -> History:
@@ -193,7 +194,7 @@ class Ranker(Predictor):
                 f"'{column}' has no embeddings", fix=f"use one of {', '.join(embedded)}"
             )
         vectors = np.asarray(self.params[tables[0]])
-        features = (*self.encoder.categories, *self.encoder.lists)
+        features = id_features(self.encoder)
         vocabulary = self.encoder.vocabularies[next(f.table for f in features if f.name == column)]
         unnamed = pa.nulls(len(vectors) - len(vocabulary.keys), vocabulary.keys.type)
         return pa.table(

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from jaxnet.errors import RunError
 from jaxnet.layers.ranking.programs import Programs
 from jaxnet.layers.ranking.tensors import Arrays
 from jaxnet.schema.features import Encoded
@@ -54,7 +55,18 @@ def _scores_of_blocks(
             len(block),
         )
         if running is not None:
-            yield np.asarray(running[0])[: running[1]]
+            yield finished(*running)
         running = started
     if running is not None:
-        yield np.asarray(running[0])[: running[1]]
+        yield finished(*running)
+
+
+def finished(scores: Any, rows: int) -> np.ndarray:
+    """Waits for a program's scores, and returns a copy of the first `rows`."""
+    found = np.array(scores)[:rows]
+    if not np.isfinite(found).all():
+        raise RunError(
+            "a score is not finite",
+            fix="look for huge weights in the data, or train with a lower learning rate",
+        )
+    return found

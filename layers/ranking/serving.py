@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxnet.functional import Batch
 from jaxnet.layers.ranking.programs import Programs
+from jaxnet.layers.ranking.scoring import finished
 from jaxnet.layers.ranking.tensors import Arrays
 from jaxnet.schema.features import Encoded, Encoder, Ragged
 
@@ -47,7 +48,7 @@ class Server:
             batch = self._batch(rows, size)
             warm = _widened(batch, self._warm[size]) if size in self._warm else batch
             if warm is not None or count == 1:
-                return np.array(self._programs.scores(params, warm or batch))[:count]
+                return finished(self._programs.scores(params, warm or batch), count)
             step = (count + 1) // 2
         pieces = (rows[start : start + step] for start in range(0, count, step))
         return np.concatenate([self.scores(params, piece) for piece in pieces])

@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from jaxnet.errors import DataError
+from jaxnet.errors import DataError, RunError
 from jaxnet.layers.ranking import metrics, train
 
 
@@ -76,6 +76,14 @@ def test_rank_gives_the_best_candidates(trained, log, spelling):
     assert len(trained.rank(context, candidates[:0])) == 0
     with pytest.raises(DataError, match="in both"):
         trained.rank({**context, "item": "item1"}, candidates)
+
+
+def test_a_score_that_is_not_finite_is_an_error(trained, log, monkeypatch):
+    blob = trained.nets.tables("user")[0]
+    monkeypatch.setitem(trained.params, blob, np.full(trained.params[blob].shape, np.nan, "f"))
+    for method in (trained.score, trained.predict):
+        with pytest.raises(RunError, match="score is not finite"):
+            method(log[:13])
 
 
 def test_embeddings_come_with_their_ids(trained, log):
