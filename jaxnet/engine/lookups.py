@@ -185,6 +185,9 @@ class Lookups:
             rows[lookup.read.feature] = min(rows[lookup.read.feature], len(lookup.table))
         return rows
 
+    def is_packed(self, step: Step) -> bool:
+        return step in self._packed
+
     def pool(self, step: Step, inputs: Sequence[Any]) -> list[Any] | None:
         if step in self._packed:
             if step not in self._pooled:

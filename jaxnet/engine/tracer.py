@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxnet.engine.analysis import tables_updated_in_place
 from jaxnet.engine.calling import NeedsValue, Obstacle, call
 from jaxnet.engine.lookups import Lookups
 from jaxnet.engine.pullback import pull_back
@@ -124,6 +125,8 @@ class Tracer:
         self._folded, self._net = folded, net
         self.lookups = Lookups(steps, blobs, self.checks)
         self._put_off: list[_PutOff] = []
+        self._tables = tables_updated_in_place(steps)
+        self._read_from_tables: list[jax.Array] = []
 
     def run(self) -> None:
         with collecting(self.checks):
@@ -134,6 +137,8 @@ class Tracer:
                     waits = step.updated_in_place() or any(isinstance(x, _Pending) for x in inputs)
                     outputs = self._defer(step, inputs) if waits else self._trace(step, inputs)
                 self.blobs.update(zip(step.outputs, outputs))
+                if not waits:
+                    self._note_reads(step, outputs)
             self._finish()
         self.blobs.update(zip(list(self.blobs), _settled(list(self.blobs.values()))))
 
@@ -194,8 +199,25 @@ class Tracer:
         self._put_off.append(_PutOff(step, inputs, outputs, update))
         return outputs
 
+    def _note_reads(self, step: Step, outputs: Sequence[Any]) -> None:
+        shape_only = step.positions(step.definition.shape_only)
+        read = [name for at, name in enumerate(step.inputs) if at not in shape_only]
+        if self._tables.isdisjoint(read) or self.lookups.is_packed(step):
+            return  # a packed lookup precedes the updates already, through its checks
+        if isinstance(step, GradientStep) and (places := step.table()):
+            outputs = [x for at, x in zip(step.wrt, outputs) if at != places[0]]
+        self._read_from_tables += [x for x in jax.tree.leaves(outputs) if x.size]
+
     def _ok(self) -> jax.Array:
-        return self.checks.verdict()[0] == 0
+        """Whether every check has passed, in a form that waits for every read of a table.
+
+        XLA copies a whole table unless the flow of data shows that its readers come first.
+        """
+        ok = self.checks.verdict()[0] == 0
+        for x in self._read_from_tables:
+            element = jax.lax.optimization_barrier(x).ravel()[0].astype(jnp.float32)
+            ok &= ~(element - element > 0)
+        return ok
 
     def _finish(self) -> None:
         """Merges the updates that wait for nothing, then runs the others in order."""

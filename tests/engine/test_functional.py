@@ -138,3 +138,35 @@ def test_a_net_function_says_when_a_shape_is_not_static():
     assert jax.jit(net_function(net, ["y"], {"shape": shape}))({"x": x})["y"].shape == (3, 2)
     with pytest.raises(OperatorError, match="'shape' decide a shape"):
         jax.jit(net_function(net, ["y"]))({"x": x, "shape": shape})
+
+
+@pytest.mark.parametrize("reader", ["pooled", "gathered", "weighted"])
+def test_a_step_holds_nothing_table_sized_besides_the_table(reader):
+    """The loss is linear, so no flow of data makes the lookups precede the update by itself."""
+    init, net = core.Net("init"), core.Net("train")
+    init.UniformFill([], "table", shape=[100_000, 8])
+    init.ConstantFill([], "moment", shape=[100_000])
+    init.ConstantFill([], "rate", shape=[1], value=-0.1)
+    if reader == "pooled":
+        net.SparseLengthsSum(["table", "ids", "lengths"], "out")
+    elif reader == "gathered":
+        net.LengthsSum([net.Gather(["table", "ids"], "rows"), "lengths"], "out")
+    else:
+        net.SparseLengthsWeightedSum(["table", "w", "ids", "lengths"], "out", grad_on_weights=1)
+    predict = net.Clone("predict")
+    gradient = net.AddGradientOperators([net.SumElements("out", "loss")])["table"]
+    net.RowWiseSparseAdagrad(["table", "moment", *gradient, "rate"], ["table", "moment"])
+    feeds = {"ids": np.array([1, 2, 2]), "lengths": np.int32([1, 2]), "w": np.ones(3, "f")}
+    wanted = ["loss", "w_grad"] if reader == "weighted" else ["loss"]
+    door = NetFunctions(init, predict, net, inputs=feeds, outputs=["out"], train_outputs=wanted)
+    step = jax.jit(door.train_step, donate_argnums=0)
+    program = step.lower(jax.eval_shape(door.init, 0), door.batch(feeds)).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 100_000
+
+
+def test_packed_ids_take_at_most_twice_their_room(bagger):
+    model, rng = bagger(features=8), np.random.default_rng(0)
+    door = functions_of(model)
+    for _ in range(50):
+        bags = door.batch(model.feeds(rng, 256, longest=rng.integers(1, 40, 8))).bags
+        assert 1000 < bags.counts.sum() <= len(bags.ids) <= 2 * bags.counts.sum()
