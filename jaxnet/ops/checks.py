@@ -22,7 +22,7 @@ from jax.typing import ArrayLike
 
 from jaxnet import origins
 from jaxnet.errors import JaxnetError, OperatorError
-from jaxnet.ops.padding import Padded, Rows, buffer_of, count_of, live, masked
+from jaxnet.ops.padding import Padded, Rows, buffer_of, count_of, live, masked, refuse_to_cut
 
 __all__ = ["checked", "expect", "raise_if_failed", "require"]
 
@@ -55,6 +55,7 @@ def expect_rank(x: Rows | np.ndarray, name: str, *ranks: int) -> None:
 
 def expect_integers(x: Rows | np.ndarray, name: str) -> None:
     expect(jnp.issubdtype(x.dtype, jnp.integer), f"{name} must hold integers", got=str(x.dtype))
+    refuse_to_cut(x)
 
 
 def expect_floats(x: Rows | np.ndarray, name: str) -> None:

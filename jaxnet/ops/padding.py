@@ -16,6 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxnet.errors import OperatorError
+
 __all__ = ["ELEMENTWISE", "Padded", "capacity_for", "counted", "rowwise"]
 
 
@@ -65,7 +67,20 @@ def capacity_for(count: int) -> int:
 
 def buffer_of(x: Rows) -> jax.Array:
     """All rows of `x`, padding included."""
-    return jnp.asarray(x.buffer if isinstance(x, Padded) else x)
+    buffer = x.buffer if isinstance(x, Padded) else x
+    refuse_to_cut(buffer)
+    return jnp.asarray(buffer)
+
+
+def refuse_to_cut(values: Any) -> None:
+    """With its default settings, JAX would keep a NumPy integer's low 32 bits and say nothing."""
+    if not (isinstance(values, np.ndarray) and values.dtype.kind in "iu" and values.size):
+        return
+    limits = np.iinfo(jax.dtypes.canonicalize_dtype(values.dtype))
+    for value in (int(values.min()), int(values.max())):
+        if not limits.min <= value <= limits.max:
+            fix = "map it into a smaller range first, or call under jax.enable_x64(True)"
+            raise OperatorError("an integer does not fit in 32 bits", got=str(value), fix=fix)
 
 
 def count_of(x: Rows) -> Any:
@@ -82,8 +97,8 @@ def live(x: Rows, ndim: int = 1) -> jax.Array:
 def masked(x: Rows, fill: ArrayLike = 0) -> jax.Array:
     """The buffer of `x` with `fill` in its padding. No gradient flows into the padding."""
     if not isinstance(x, Padded):
-        return jnp.asarray(x)
-    return jnp.where(live(x, x.ndim), x.buffer, jnp.asarray(fill, x.dtype))
+        return buffer_of(x)
+    return jnp.where(live(x, x.ndim), buffer_of(x), jnp.asarray(fill, x.dtype))
 
 
 def with_rows_of(x: Rows, result: jax.Array) -> Rows:

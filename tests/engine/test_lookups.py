@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from jaxnet import core, engine
+from jaxnet import core, engine, ops
 from jaxnet.errors import OperatorError
 
 T = np.array([[1, 2], [3, 4], [5, 6]], np.float32)
@@ -156,3 +156,17 @@ def test_random_lengths_in_many_features_compile_a_few_programs(run, bagger):
             store.feed(name, value)
         runner.run(store)
     assert 1 <= engine.compilations() - before <= 6
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda ids: ops.sparse_lengths_sum(T, ids, ints(1)),
+        lambda ids: ops.gather(T, ids),
+        lambda ids: ops.mod(ids, divisor=10),
+        lambda ids: ops.partition(ids, num_outputs=2),
+    ],
+)
+def test_a_direct_call_never_cuts_an_id_to_32_bits(call):
+    with pytest.raises(OperatorError, match="4294967297"):
+        call(np.array([2**32 + 1]))
