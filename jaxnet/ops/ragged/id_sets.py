@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -82,7 +84,11 @@ def find(index: Rows, query: Rows, *, missing_value: int = -1) -> Rows:
     return with_rows_of(query, jnp.where(at < 0, missing_value, at).astype(index.dtype))
 
 
-@operator("MergeIdLists", wrt=(), padding=counted(), ragged=lambda: [*range(1, 256, 2)])
+# The positions of the ids, for up to 128 features. Further ones would keep exact shapes.
+_EVERY_SECOND: Any = tuple(range(1, 256, 2))
+
+
+@operator("MergeIdLists", wrt=(), padding=counted(), ragged=_EVERY_SECOND)
 def merge_id_lists(*lengths_and_ids: Rows) -> tuple[Rows, Padded]:
     """The sorted union of each example's lists, given lengths, ids, lengths, ids, ...
 

@@ -94,7 +94,7 @@ def _distinct_by_redraw(
         order, begins = sorted_runs(jnp.concatenate([avoid, ids]))
         return key, ids, ~jnp.zeros_like(begins).at[order].set(begins)[len(avoid) :]
 
-    start = (rng, jnp.zeros(size, avoid.dtype), jnp.ones(size, bool))
+    start: tuple[jax.Array, ...] = (rng, jnp.zeros(size, avoid.dtype), jnp.ones(size, bool))
     return jax.lax.while_loop(lambda state: jnp.any(state[2]), redraw, start)[1]
 
 
