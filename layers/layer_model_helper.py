@@ -123,6 +123,11 @@ class LayerModelHelper(FunctionalModel, ModelParameters):
         counts = f"{len(self.layers)} layers, {sum(p.size for p in trained):,} parameters"
         return f"<{type(self).__name__} '{self.name}': {counts}>"
 
+    def _repr_html_(self) -> str:
+        from jaxnet.layers.model_view import layer_model_view
+
+        return layer_model_view(self)
+
     def unique_name(self, name: str) -> str:
         """Reserves `name`, or if that is taken the first free `<name>_auto_<n>`."""
         name = _first_free(name, self._names)

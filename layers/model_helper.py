@@ -70,6 +70,11 @@ class ModelHelper:
         counts = f"{len(self.Proto().op)} operators, {len(self.params)} parameter blobs"
         return f"<{type(self).__name__} '{self.name}': {counts}>"
 
+    def _repr_html_(self) -> str:
+        from jaxnet.layers.model_view import model_view
+
+        return model_view(self)
+
     def get_name(self) -> str:
         return self.name
 

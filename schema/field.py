@@ -123,6 +123,11 @@ class Field:
         parts = [f"{name}={child!r}" for name, child in self._named_children()]
         return reprs.call(type(self).__name__, parts)
 
+    def _repr_html_(self) -> str:
+        from jaxnet.schema.view import field_view
+
+        return field_view(self)
+
 
 class Scalar(Field):
     """One column. `Scalar((np.float32, 3))` has three floats in each row."""

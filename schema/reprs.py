@@ -36,10 +36,14 @@ def _element(dtype: np.dtype) -> str:
     return {"U": "str", "S": "bytes"}.get(dtype.base.kind, dtype.base.name)
 
 
+def type_name(dtype: np.dtype) -> str:
+    """Such as `float32[3]`, or nothing for a field without a type."""
+    shape = str(list(dtype.shape)) if dtype.shape else ""
+    return "" if dtype == np.void else _element(dtype) + shape
+
+
 def scalar(name: str, dtype: np.dtype, blob: Any, metadata: Any) -> str:
-    parts = []
-    if dtype != np.void:
-        parts.append(_element(dtype) + (str(list(dtype.shape)) if dtype.shape else ""))
+    parts = [kind] if (kind := type_name(dtype)) else []
     if isinstance(blob, np.ndarray):
         small = blob.size <= 6 and len(text := repr(blob.tolist())) <= 50
         parts.append(text if small else f"<{_element(blob.dtype)}{list(blob.shape)}>")

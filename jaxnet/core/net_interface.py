@@ -63,6 +63,11 @@ class NetInterface:
     def __repr__(self) -> str:
         return f"<Net '{self._net.name}' of {len(self._net.op)} operators>"
 
+    def _repr_html_(self) -> str:
+        from jaxnet.core.net_view import net_view
+
+        return net_view(self._net)
+
     def Proto(self) -> caffe2_pb2.NetDef:
         """The net's own message. Edits to it take effect at the next `CreateNet`."""
         self._index = None

@@ -30,6 +30,17 @@ class History:
             raise DataError(f"there is no metric '{metric}'", got=", ".join(self.epochs[0]))
         return [epoch[metric] for epoch in self.epochs]
 
+    def plot(self, *metrics: str) -> Any:
+        """Learning curves as a Matplotlib figure: of the loss and AUC, or of `metrics`."""
+        from jaxnet.layers.ranking import plots  # Matplotlib is an extra
+
+        return plots.learning_curves(self, metrics)
+
+    def _repr_html_(self) -> str:
+        from jaxnet.layers.ranking.view import history_view
+
+        return history_view(self)
+
     def __repr__(self) -> str:
         kept = f", kept epoch {self.best_epoch}: {summary(self.best)}" if self.best_epoch else ""
         return f"History({len(self.epochs)} epochs{kept})"

@@ -110,6 +110,21 @@ class Predictor:
         rows = Encoded.concatenate(parts)
         return evaluation.importance(self.encoder, rows, score, whole("repeats", repeats, 1), seed)
 
+    def plot_roc(self, data: Any, *, ax: Any = None, **read_options: Any) -> Any:
+        """The ROC curve of each label, as a Matplotlib figure: a new one, or that of `ax`."""
+        from jaxnet.layers.ranking import plots  # Matplotlib is an extra
+
+        return plots.roc_plot(self, self._scored(data, read_options, labels=True), ax)
+
+    def plot_calibration(
+        self, data: Any, *, bins: int = 10, ax: Any = None, **read_options: Any
+    ) -> Any:
+        """Like `plot_roc`: the rate of positives against the score, in bins of equal weight."""
+        from jaxnet.layers.ranking import plots
+
+        scored = self._scored(data, read_options, labels=True)
+        return plots.calibration_plot(self, scored, whole("bins", bins, 1), ax)
+
     def score(self, rows: Any) -> Any:
         """Scores a request. Any number of threads may call it at once.
 

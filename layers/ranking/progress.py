@@ -5,22 +5,34 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 _SECONDS_BETWEEN_REDRAWS = 0.2
 _SECONDS_BETWEEN_LOG_LINES = 30
+_BAR_WIDTH = 30
+
+Show = Callable[[int, str], None]  # takes the rows done, as a number and in words
 
 
 class Reporter:
     """Lines that stay, and a bar that does not. A log file gets a line now and then instead."""
 
     def __init__(self, enabled: bool = True) -> None:
+        # A notebook gets plain text on standard output: it paints standard error as a warning,
+        # and rich's bar needs ipywidgets there.
+        self._in_notebook = enabled and Console().is_jupyter
         self._console = Console(
-            stderr=True, quiet=not enabled, markup=False, highlight=False, emoji=False
+            stderr=not self._in_notebook,
+            force_jupyter=False,
+            quiet=not enabled,
+            markup=False,
+            highlight=False,
+            emoji=False,
         )
-        self._is_live = enabled and (self._console.is_terminal or self._console.is_jupyter)
+        self._is_live = self._in_notebook or (enabled and self._console.is_terminal)
 
     def say(self, *lines: str) -> None:
         for line in lines:
@@ -29,30 +41,54 @@ class Reporter:
     @contextlib.contextmanager
     def task(self, title: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
         """Yields a function that takes the number of rows done so far. It is cheap to call."""
-        columns = TextColumn(title), BarColumn(), TextColumn("{task.description}")
-        bar = Progress(
-            *columns,
-            TimeRemainingColumn(),
-            console=self._console,
-            transient=True,
-            auto_refresh=False,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
-        task = bar.add_task("", total=total)
         pause = _SECONDS_BETWEEN_REDRAWS if self._is_live else _SECONDS_BETWEEN_LOG_LINES
         shown_at = time.monotonic()
 
         def advance(rows: int) -> None:
             nonlocal shown_at
-            if time.monotonic() - shown_at < pause:
-                return
-            shown_at = time.monotonic()
-            done = f"{rows:,} of {total:,} rows" if total else f"{rows:,} rows"
-            if self._is_live:
-                bar.update(task, completed=rows, description=done, refresh=True)
-            else:
-                self.say(f"{title}: {done}")
+            if time.monotonic() - shown_at >= pause:
+                shown_at = time.monotonic()
+                show(rows, f"{rows:,} of {total:,} rows" if total else f"{rows:,} rows")
 
-        with bar if self._is_live else contextlib.nullcontext():
+        with self._display(title, total) as show:
             yield advance
+
+    def _display(self, title: str, total: int | None) -> AbstractContextManager[Show]:
+        if self._in_notebook:
+            return _rewritten_line(title, total)
+        if self._is_live:
+            return _terminal_bar(self._console, title, total)
+        return contextlib.nullcontext(lambda _, done: self.say(f"{title}: {done}"))
+
+
+@contextlib.contextmanager
+def _terminal_bar(console: Console, title: str, total: int | None) -> Iterator[Show]:
+    columns = TextColumn(title), BarColumn(), TextColumn("{task.description}")
+    with Progress(
+        *columns,
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    ) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda rows, done: bar.update(task, completed=rows, description=done, refresh=True)
+
+
+@contextlib.contextmanager
+def _rewritten_line(title: str, total: int | None) -> Iterator[Show]:
+    line = ""
+
+    def show(rows: int, done: str) -> None:
+        nonlocal line
+        bar = ("█" * (_BAR_WIDTH * rows // total)).ljust(_BAR_WIDTH, "░") if total else ""
+        line = " ".join(filter(None, [title, bar, done]))
+        print(f"\r{line}", end="", flush=True)
+
+    show(0, "")  # the first step compiles, which takes a while
+    try:
+        yield show
+    finally:
+        print(f"\r{' ' * len(line)}\r", end="", flush=True)

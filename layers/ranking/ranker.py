@@ -79,12 +79,18 @@ class Ranker(Predictor):
 
     def __repr__(self) -> str:
         shapes = jax.eval_shape(self.init, np.uint32(0)).params
-        size = sum(shape.size for shape in shapes.values())
+        updated = {blob for op in self.nets.train.op for blob in op.output}
+        size = sum(shape.size for blob, shape in shapes.items() if blob in updated)
         trained = f"; {len(self.history.epochs)} epochs" if self.history.epochs else ""
         return (
             f"Ranker({self.family}: {len(self.encoder.features)} features -> "
             f"{', '.join(self.labels)}; {size:,} parameters{trained})"
         )
+
+    def _repr_html_(self) -> str:
+        from jaxnet.layers.ranking.view import ranker_view
+
+        return ranker_view(self)
 
     def fit(self, data: Any, valid: Any = None, **options: Any) -> History:
         """Trains on from the present parameters, and keeps the epoch that validates best.

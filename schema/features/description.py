@@ -16,9 +16,10 @@ class Profile(NamedTuple):
     content: str
 
 
-def describe(
+def cells(
     profiles: Sequence[Profile], features: Sequence[Any], vocabularies: Mapping[str, Vocabulary]
-) -> str:
+) -> list[tuple[str, str, str, str, str]]:
+    """The header, and a row for each column."""
     tables = {feature.name: feature.table for feature in features if hasattr(feature, "table")}
     lines = [("column", "role", "missing", "table rows", "content")]
     for name, role, missing, content in profiles:
@@ -28,6 +29,13 @@ def describe(
             content += f"; shares the table of {table!r}"
         shown = name if name.isprintable() else repr(name)
         lines.append((shown, role, percent(missing) if missing else "", size, content))
+    return lines
+
+
+def describe(
+    profiles: Sequence[Profile], features: Sequence[Any], vocabularies: Mapping[str, Vocabulary]
+) -> str:
+    lines = cells(profiles, features, vocabularies)
     a, b, c, d = (max(len(line[place]) for line in lines) for place in range(4))
     return "\n".join(
         f"{name:{a}}  {role:{b}}  {missing:>{c}}  {size:>{d}}  {content}".rstrip()
