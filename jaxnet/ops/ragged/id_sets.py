@@ -39,7 +39,7 @@ __all__ = ["find", "find_duplicate_elements", "index_hash", "merge_id_lists", "u
 def _runs(x: Rows, name: str) -> tuple[jax.Array, jax.Array]:
     """`sorted_runs` of a vector. Its padding stays at the end, and begins no run."""
     expect_rank(x, name, 1)
-    keys = (~live(x), masked(x)) if isinstance(x, Padded) else (jnp.asarray(x),)
+    keys = (~live(x), masked(x)) if isinstance(x, Padded) else (buffer_of(x),)
     order, begins = sorted_runs(*keys)
     return order, begins & live(x)
 
@@ -119,7 +119,7 @@ def index_hash(indices: jax.Array, *, seed: int = 0, modulo: int = 2**31 - 1) ->
     From h = 0xDEADBEEF * seed, each signed byte b of the id gives h = 65537 * h + b, wrapping in
     the id's own type. So an int32 and an int64 id of one value go to different places.
     """
-    ids = jnp.asarray(indices)
+    ids = buffer_of(indices)
     expect(ids.dtype in (np.int32, np.int64), "indices must be int32 or int64", got=str(ids.dtype))
     limit, bits = int(np.iinfo(ids.dtype).max), 8 * ids.dtype.itemsize
     expect(0 < modulo <= limit, f"modulo must be from 1 to {limit}", got=str(modulo))

@@ -52,7 +52,7 @@ def nan_unless(ok: jax.Array, x: jax.Array) -> jax.Array:
 
 def take(x: jax.Array, at: jax.Array, fill: Any = 0) -> jax.Array:
     """`x[at]`, with `fill` where `at` is outside `x`, which may have no rows."""
-    x, fill = jnp.asarray(x), np.asarray(fill).astype(x.dtype).item()
+    x, fill = buffer_of(x), np.asarray(fill).astype(x.dtype).item()
     if x.size == 0:
         return jnp.full((*at.shape, *x.shape[1:]), fill, x.dtype)
     return x.at[at].get(mode="fill", fill_value=fill, wrap_negative_indices=False)

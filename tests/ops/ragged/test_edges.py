@@ -74,6 +74,21 @@ def test_bad_input_is_refused_by_name(name, inputs, arguments, message):
         in_a_net(name, *inputs, **arguments)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        ops.index_hash,
+        ops.unique,
+        lambda ids: ops.merge_id_lists(np.array([1]), ids),
+        lambda ids: ops.pad_empty_samples(np.array([1]), ids),
+        lambda ids: ops.partition(np.array([0]), ids, shards=1),
+    ],
+)
+def test_a_direct_call_never_cuts_an_id_to_32_bits(call):
+    with pytest.raises(OperatorError, match="32 bits"):
+        call(np.array([2**32 + 1]))
+
+
 def test_a_direct_call_raises_too():
     with pytest.raises(OperatorError, match="is 3, outside"):
         ops.gather(TABLE, np.array([3]))

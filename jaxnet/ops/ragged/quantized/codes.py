@@ -20,8 +20,8 @@ def extremes(data: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
 
 
 def step_between(low: jax.Array, high: jax.Array, steps: int) -> jax.Array:
-    # XLA would multiply by the constant's reciprocal, and the stored bytes would not be Caffe2's.
-    return (high - low) / jax.lax.optimization_barrier(jnp.full_like(low, steps))
+    # XLA would multiply by a constant's reciprocal, and the stored bytes would not be Caffe2's.
+    return (high - low) / jnp.where(high == low, 1, steps).astype(low.dtype)
 
 
 def byte_codes(data: jax.Array) -> Coded:
