@@ -25,6 +25,10 @@ test-asan: $(VENV)/.installed-dev
 	ASAN_OPTIONS=detect_leaks=0 JAXNET_KERNELS=$(VENV)/kernel-asan.so \
 	$(BIN)/python -m pytest -q -s tests/engine/test_bags.py -k "kernel or threads"
 
+test-onnx-model: $(VENV)/.installed-dev
+	$(BIN)/pip install -q huggingface_hub
+	$(BIN)/python -m pytest -q -m slow tests/onnx/test_real_model.py
+
 check: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
