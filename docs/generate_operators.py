@@ -57,6 +57,7 @@ DIFFERENCES = """\
   variance finite. `Reshape` keeps the other sizes of a batch without rows.
 - In a tied window of `MaxPool`, the first element gets the gradient. In Caffe2 each does.
 - `add_axis` without `axis` is an error in `Concat` and `Split`.
+- Arithmetic and comparisons on a CPU take denormal floats for 0.
 - More types are accepted: int64 labels and shapes of int32, for example.
 
 ## Caffe2's dense tests that fail

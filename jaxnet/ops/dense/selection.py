@@ -19,6 +19,16 @@ from jaxnet.ops.registry import operator
 __all__ = ["arg_max", "arg_min", "is_member_of", "top_k"]
 
 
+def _as_ordered_integers(x: jax.Array, nan_is_highest: bool) -> jax.Array:
+    """Integers that compare as `x` does. Comparing floats would take denormals for 0."""
+    if not jnp.issubdtype(x.dtype, jnp.floating):
+        return x
+    bits = jax.lax.bitcast_convert_type(x, np.dtype(f"int{8 * x.dtype.itemsize}"))
+    highest = jnp.iinfo(bits.dtype).max
+    keys = jnp.where(bits < 0, -(bits & highest), bits)
+    return jnp.where(jnp.isnan(x), highest if nan_is_highest else -highest, keys)
+
+
 def _position_of(name: str, find: Callable[..., jax.Array], what: str) -> Callable[..., Rows]:
     def apply(x: Rows, *, axis: int = -1, keepdims: bool = True) -> Rows:
         axis = axis_in(axis, x.ndim)
@@ -27,7 +37,8 @@ def _position_of(name: str, find: Callable[..., jax.Array], what: str) -> Callab
         if axis == 0 and isinstance(x, Padded):
             require(x.count > 0, empty)
         loser = extreme_values(x.dtype)[name == "Min"]
-        found = find(masked(x, loser), axis, jnp.int32).astype(usable(np.int64))
+        keys = _as_ordered_integers(masked(x, loser), nan_is_highest=name == "Max")
+        found = find(keys, axis, jnp.int32).astype(usable(np.int64))
         found = jnp.expand_dims(found, axis) if keepdims else found
         return with_rows_of(x, found) if axis else found
 

@@ -41,6 +41,8 @@ CASES = [
     (ops.moments, [X], {"axes": (1,), "keepdims": False}, (X.mean(1), X.var(1))),
     (ops.summarize, [X], {}, [X.min(), X.max(), X.mean(), X.std(ddof=1)]),
     (ops.arg_max, [M], {}, [[1], [0]]),
+    (ops.arg_max, [np.float32([[0, 1e-42], [-1e-42, -0.0], [1, np.nan]])], {}, [[1]] * 3),
+    (ops.arg_min, [np.float32([[0, -1e-42], [-1, -2], [1, np.nan]])], {}, [[1]] * 3),
     (ops.arg_min, [M], {"axis": 0, "keepdims": False}, [1, 1, 1]),
     (
         ops.top_k,
