@@ -43,7 +43,7 @@ def layer_sections(model: Any) -> list[Markup]:
     graph, trained, seen = Graph(), _trained_shapes(model), set[str]()
     for record in (model.input_feature_schema, model.trainer_extra_schema):
         for name, field in _inputs(record):
-            graph.add(Node(name, describe(field), name, is_input=True), writes=blobs_of(field))
+            graph.add(Node(name, _brief(field), name, is_input=True), writes=blobs_of(field))
     rows = []
     for layer in model.layers:
         size, parameters = 0, []
@@ -53,9 +53,10 @@ def layer_sections(model: Any) -> list[Markup]:
             parameters.append(f"{blob.rpartition('/')[2]} {list(parameter.shape or ())}{remark}")
             size += 0 if remark else parameter.size
             seen.add(blob)
-        kind, output = _kind(layer), describe(layer.output_schema)
+        kind, output = layer.get_type().lstrip("_"), describe(layer.output_schema)
+        node = Node(kind, _brief(layer.output_schema), f"{layer.name}: {output}", size)
         written = [blob for blob in blobs_of(layer.output_schema) if blob not in graph.writers]
-        graph.add(Node(kind, output, layer.name, size), blobs_of(layer.input_record), written)
+        graph.add(node, blobs_of(layer.input_record), written)
         role = "not in prediction" if Tags.EXCLUDE_FROM_PREDICTION in layer.tags else ""
         count = f"{size:,}" if size else ""
         rows.append([layer.name, kind, output, markup.listed(parameters), count, role])
@@ -76,8 +77,11 @@ def _trained_shapes(model: Any) -> Shapes:
     }
 
 
-def _kind(layer: Any) -> str:
-    return layer.get_type().lstrip("_")
+def _brief(field: Any) -> str:
+    """Like `describe`, without the types within a struct, for which a box has no room."""
+    if isinstance(field, schema.List):
+        return f"list of {_brief(field['values'])}"
+    return f"{{{', '.join(field.fields)}}}" if isinstance(field, schema.Struct) else describe(field)
 
 
 def _inputs(field: Any, path: str = "") -> Iterator[tuple[str, Any]]:

@@ -31,7 +31,7 @@ def net_sections(net: Any, parameters: Shapes) -> list[Markup]:
         shapes = " ".join(str(list(parameters[blob])) for blob in op.input if blob in parameters)
         outputs = [blob for blob in op.output if blob]
         name = f"operator {at}, which writes {markup.listed(outputs)}"
-        graph.add(Node(op.type, shapes or markup.listed(outputs), name, size), op.input, outputs)
+        graph.add(Node(op.type, shapes or "".join(outputs[:1]), name, size), op.input, outputs)
 
     header = ["#", "operator", "inputs", "outputs", "arguments", "added at"]
     operators = markup.table(

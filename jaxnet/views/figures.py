@@ -13,7 +13,7 @@ except ImportError as error:
     ) from error
 
 # Each has a contrast of at least 3.5 to 1 with both white and a dark theme's near-black.
-GREY = "#7c7c7c"
+GREY = "#828282"
 COLOURS = ["#2f7fe0", "#d9640a", "#1b9160", "#c850b0", "#8a6fe0", "#a08000"]
 
 

@@ -13,7 +13,7 @@ from jaxnet.views.markup import Markup, clipped, counted, listed, note, tag
 
 MOST_NODES = 80
 _MOST_ALIKE = 6
-_LONGEST_LABEL = 28
+_LONGEST_LABEL = 26
 _SHORTEST_LINK, _LONGEST_LINK, _MARGIN = 16, 44, 2
 _LETTER = 6.7  # the width of a letter of an 11px monospace font
 _INPUT, _LEARNED, _PLAIN = "46,160,110", "66,133,244", "128,128,128"
@@ -141,7 +141,9 @@ def _picture(nodes: Sequence[Node]) -> Markup:
         aria_label=f"A graph of {counted(len(nodes), 'node')}",
         fill="currentColor",
         text_anchor="middle",
-        style="font:11px ui-monospace,Menlo,Consolas,monospace;max-width:none",
+        # A wide picture shrinks for as long as it can be read, and then scrolls.
+        style="font:11px ui-monospace,Menlo,Consolas,monospace;height:auto;max-width:100%;"
+        f"min-width:{round(0.7 * width)}px",
     )  # fmt: skip
     return tag("div", picture, style="overflow:auto;max-height:80em;margin:6px 0")
 

@@ -29,7 +29,7 @@ def ranker_view(ranker: Any) -> str:
     facts = [
         f"{markup.counted(len(encoder.features), 'feature')} → {markup.listed(ranker.labels)}",
         model_view.parameter_count(shapes),
-        *(_outcome(history) if history.epochs else ["not fitted"]),
+        *(_outcome(history) if history.epochs else []),
     ]
     notes = map(markup.note, nets.notes[:10])
     title = f"Ranker {ranker.family}"

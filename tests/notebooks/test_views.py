@@ -105,7 +105,7 @@ def test_a_ranker_shows_its_columns_whether_built_or_loaded(tmp_path):
     built.save(tmp_path / "model")
     for ranker in (built, load(tmp_path / "model")):
         assert [ODD, "category"] in [row[:2] for row in rows(ranker)]
-        assert "1 feature → <b> · 9 parameters · not fitted" in text(ranker)
+        assert "1 feature → <b> · 9 parameters" in text(ranker)
         assert "9 parameters" in repr(ranker)
         assert [box[-1] for box in boxes(ranker) if "params" in box[-1]] == ["6 params", "3 params"]
 
@@ -151,6 +151,11 @@ def test_edges_run_down_and_nothing_overlaps(seed):
     sizes = {Spot(node, row): widths[node] for node, row in enumerate(layout.rows)}
     for (a, x), (b, y) in itertools.combinations(layout.centres.items(), 2):
         assert a.row != b.row or abs(x - y) > (sizes.get(a, 0) + sizes.get(b, 0)) / 2
+
+
+def test_operators_and_layers_are_offered_for_completion():
+    assert "SparseLengthsSum" in dir(core.Net("net"))
+    assert {"SparseLookup", "Relu"} <= set(dir(LayerModelHelper("model", schema.Struct())))
 
 
 def test_views_are_not_imported_until_one_is_shown():
