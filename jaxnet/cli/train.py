@@ -6,7 +6,7 @@ import argparse
 import dataclasses
 from typing import Any
 
-from jaxnet.cli import data_flags
+from jaxnet.cli import data_flags, processes
 
 FAMILIES = ("mlp", "dlrm", "dcn", "deepfm", "din")
 
@@ -62,6 +62,7 @@ def add_parser(subparsers: Any) -> None:
     groups["long runs"].add_argument(
         "--resume", action="store_true", help="go on from the checkpoint, if there is one"
     )
+    processes.add_flags(parser)
     data_flags.add_read_flags(parser)
     parser.set_defaults(run=run)
 
@@ -76,17 +77,20 @@ def run(arguments: argparse.Namespace) -> None:
 
     from jaxnet.layers.ranking import train
 
-    train(
-        arguments.data,
-        options.pop("labels", None),
-        valid=arguments.valid,
-        out=arguments.out,
-        model=arguments.model,
-        average=not arguments.no_average,
-        resume=arguments.resume,
-        progress=not arguments.quiet,
-        **options,
-    )
+    with processes.mesh_for(arguments) as mesh:
+        train(
+            arguments.data,
+            options.pop("labels", None),
+            valid=arguments.valid,
+            out=arguments.out,
+            model=arguments.model,
+            average=not arguments.no_average,
+            resume=arguments.resume,
+            progress=not arguments.quiet,
+            mesh=mesh,
+            shard=arguments.shard,
+            **options,
+        )
 
 
 def _chosen(options: Any) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from jaxnet.layers.ranking.programs import Programs
 from jaxnet.layers.ranking.storage import Blueprint, Weights
 from jaxnet.layers.ranking.tensors import Arrays
 from jaxnet.schema.features import Stream
+from jaxnet.session.mesh.team import Team
 
 
 @dataclasses.dataclass
@@ -63,13 +64,16 @@ def identity(
     return json.loads(json.dumps(facts))
 
 
-def save(path: PathLike, blueprint: Blueprint, run: Run, run_identity: dict[str, Any]) -> None:
+def save(
+    path: PathLike, blueprint: Blueprint, run: Run, run_identity: dict[str, Any], team: Team
+) -> None:
     """Read as a model, the folder gives the best epoch so far, or else the latest parameters."""
     state = run.state
     weights = run.best or Weights(state.params, state.slots)
     details = {"position": dataclasses.asdict(run.position), "identity": run_identity}
-    files = tensors.files_for("state", _flat(state)) | tensors.files_for("average", run.average)
-    storage.save(path, blueprint, weights, run.history, {"checkpoint": details}, files)
+    files = tensors.files_for("state", _flat(state), team.leads)
+    files |= tensors.files_for("average", run.average, team.leads)
+    storage.save(path, blueprint, weights, run.history, team, {"checkpoint": details}, files)
 
 
 def restore(path: PathLike, programs: Programs, run_identity: dict[str, Any]) -> Run:
@@ -82,10 +86,14 @@ def restore(path: PathLike, programs: Programs, run_identity: dict[str, Any]) ->
         details = stored.manifest["checkpoint"]
         _check_same_run(path, details["identity"], run_identity)
         history = storage.history_in(stored)
+        on_mesh = programs.placement is not None  # each process then reads only its own rows
+        best = storage.weights_in(stored, on_mesh) if history.best_epoch else None
+        if best and on_mesh:
+            best = Weights(*programs.fetch((best.params, best.slots)))
         return Run(
-            state=_state_from(tensors.read(stored, "state"), programs, path),
-            average=programs.put(tensors.read(stored, "average")),
-            best=storage.weights_in(stored) if history.best_epoch else None,
+            state=_state_from(tensors.read(stored, "state", on_mesh), programs, path),
+            average=programs.put(tensors.read(stored, "average", on_mesh)),
+            best=best,
             history=history,
             position=Position(**details["position"]),
         )

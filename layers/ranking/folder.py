@@ -14,12 +14,14 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from jaxnet import __version__
 from jaxnet.errors import DataError, JaxnetError, RunError
+from jaxnet.session.mesh.team import ALONE, Team
 
 if sys.platform != "win32":
     import fcntl
@@ -77,20 +79,24 @@ def read(path: PathLike, reader: Callable[[Folder], T]) -> T:
         raise _damaged(path, f"{type(error).__name__}: {error}") from error
 
 
-def write(path: PathLike, details: Mapping[str, Any], files: Mapping[str, Content]) -> None:
+def write(
+    path: PathLike, details: Mapping[str, Any], files: Mapping[str, Content], team: Team = ALONE
+) -> None:
     """Replaces the model at `path`, all at once or not at all. Other files there are kept.
 
     Args:
         details: Entries of the manifest.
         files: For each name, its bytes or a function that writes it to a given path.
+        team: The processes that write together, each its own `files`.
     """
     path = Path(path)
-    check_replaceable(path)
-    is_new = not path.exists()
+    staging, is_new = path / _STAGING, team.leads and not path.exists()
     try:
-        path.mkdir(parents=True, exist_ok=True)
-        with _locked(path, exclusive=True):
-            _replace(path, details, files)
+        with contextlib.ExitStack() as until_saved:
+            team.by_leader(lambda: until_saved.enter_context(_staging_in(path)))
+            staged = team.each(lambda: {n: _stage(staging / n, x) for n, x in files.items()})
+            entries = {name: entry for own in staged for name, entry in own.items()}
+            team.by_leader(lambda: _replace(path, details, entries))
     except OSError as error:
         if is_new:
             with contextlib.suppress(OSError):
@@ -137,22 +143,49 @@ def check_replaceable(path: PathLike) -> None:
         )
 
 
-def _replace(path: Path, details: Mapping[str, Any], files: Mapping[str, Content]) -> None:
+def check_shared(path: PathLike, team: Team) -> None:
+    """Raises unless all the processes see the same place at `path`."""
+    if team.size == 1:
+        return
+    parent = Path(path).absolute().parent
+    team.by_leader(lambda: parent.mkdir(parents=True, exist_ok=True))
+    place = Path(path) if Path(path).is_dir() else parent
+    with contextlib.ExitStack() as stack:
+        made = team.by_leader(
+            lambda: stack.enter_context(tempfile.NamedTemporaryFile(dir=place)).name
+        )
+        seen = team.values([(place / Path(made).name).exists(), Path(path).name])
+        team.by_leader(stack.close)
+    if any(view != [True, seen[0][1]] for view in seen):
+        raise RunError(
+            f"'{path}' is not the same folder for all the processes",
+            fix="give them all one path, on a file system that they share",
+        )
+
+
+@contextlib.contextmanager
+def _staging_in(path: Path) -> Iterator[None]:
+    check_replaceable(path)
+    path.mkdir(parents=True, exist_ok=True)
+    with _locked(path, exclusive=True):
+        shutil.rmtree(path / _STAGING, ignore_errors=True)
+        try:
+            (path / _STAGING).mkdir()
+            yield
+        finally:
+            shutil.rmtree(path / _STAGING, ignore_errors=True)
+
+
+def _replace(path: Path, details: Mapping[str, Any], entries: Mapping[str, Any]) -> None:
     staging = path / _STAGING
-    shutil.rmtree(staging, ignore_errors=True)
-    try:
-        staging.mkdir()
-        entries = {name: _stage(staging / name, content) for name, content in files.items()}
-        manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "jaxnet": __version__}
-        manifest = json.loads(json.dumps({**manifest, **details, "files": entries}))
-        text = json.dumps({**manifest, "sha256": _manifest_checksum(manifest)}, indent=1)
-        _stage(staging / MANIFEST, (text + "\n").encode())
-        for name, entry in entries.items():
-            os.replace(staging / name, path / entry["path"])
-        _flush(path)
-        os.replace(staging / MANIFEST, path / MANIFEST)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+    manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "jaxnet": __version__}
+    manifest = json.loads(json.dumps({**manifest, **details, "files": entries}))
+    text = json.dumps({**manifest, "sha256": _manifest_checksum(manifest)}, indent=1)
+    _stage(staging / MANIFEST, (text + "\n").encode())
+    for name, entry in entries.items():
+        os.replace(staging / name, path / entry["path"])
+    _flush(path)
+    os.replace(staging / MANIFEST, path / MANIFEST)
     # The model is saved. The old files may go only once the disk has the new manifest.
     with contextlib.suppress(OSError):
         _flush(path)

@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from jaxnet.errors import BuildError, DataError
-from jaxnet.layers.ranking import folder, preparing
+from jaxnet.layers.ranking import folder, preparing, storage
 from jaxnet.layers.ranking.families import Family
 from jaxnet.layers.ranking.folder import PathLike
 from jaxnet.layers.ranking.history import History
 from jaxnet.layers.ranking.progress import Reporter
-from jaxnet.layers.ranking.ranker import Ranker, load
+from jaxnet.layers.ranking.ranker import Ranker
 from jaxnet.layers.ranking.settings import Holdout, Schedule, Settings, sorted_options
 from jaxnet.schema.features import FeatureOptions, Target
 from jaxnet.schema.files import ReadOptions
+from jaxnet.session.mesh.placement import Shard, mesh_of
+from jaxnet.session.mesh.team import ALONE, Team
 
 __all__ = ["train"]
 
@@ -30,6 +32,8 @@ def train(
     model: str | Family | None = None,
     init_from: PathLike | Ranker | None = None,
     dense_optimizer: Any = None,
+    mesh: Any = None,
+    shard: Shard | None = None,
     **options: Any,
 ) -> Ranker:
     """Builds a model for the data and trains it.
@@ -42,16 +46,24 @@ def train(
         model: A family's name, or a function like those in `families`.
         init_from: A model to go on training. Its vocabularies grow by the new ids.
         dense_optimizer: An optax optimizer for everything but the tables.
+        mesh: The devices to train on: a `Mesh`, a list of them, or how many.
+        shard: Which tables to shard over them: "auto" (the large ones), "all" or "none".
         **options: The fields of `Settings`, `Schedule`, `Holdout`, `Target`, `FeatureOptions`
             and `ReadOptions`.
     """
     kinds = Settings, Schedule, Holdout, Target, FeatureOptions, ReadOptions
     settings, timing, holdout, target, features, read = sorted_options(options, *kinds)
+    mesh = None if mesh is None and shard is None else mesh_of(mesh)
+    team = ALONE if mesh is None else Team.of(mesh)
+    timing["progress"] = timing.get("progress", True) and team.leads
     is_checkpoint_ours = out is not None and "checkpoint" not in timing
     if out is not None:
         timing["checkpoint"] = _checkpoint_folder(out, timing.get("checkpoint"))
+        folder.check_shared(out, team)
     reporter, checked = Reporter(Schedule(**timing).progress), Settings(**settings)
-    start = init_from if init_from is None or isinstance(init_from, Ranker) else load(init_from)
+    start = init_from
+    if not (start is None or isinstance(start, Ranker)):
+        start = Ranker._of(*storage.load(start, lazily=mesh is not None), None)
     seed = checked.seed if start is None else settings.get("seed", start.settings.seed)
     rows, valid_rows = preparing.training_and_validation(
         data, valid, Holdout(**holdout), read, seed
@@ -62,7 +74,7 @@ def train(
             label or (),
             model=model,
             dense_optimizer=dense_optimizer,
-            progress=timing.get("progress", True),
+            progress=timing["progress"],
             **settings,
             **target,
             **features,
@@ -73,16 +85,17 @@ def train(
         preparing.check_unchanged(
             start._blueprint, {"model": model, "labels": labels, **given, **target}
         )
-        grown = preparing.grown(
-            start._blueprint, start._current_weights(), rows, given, features, reporter
-        )
-        ranker = Ranker._of(*grown, History(), dense_optimizer)
-        del start, grown
-    ranker.fit(rows, valid_rows, **timing)
+        grown = preparing.grown(start._blueprint, rows, given, features, reporter)
+        weights = start._current_weights()
+        if mesh is None:  # a mesh lengthens the tables shard by shard
+            weights = preparing.lengthened(weights, grown)
+        ranker = Ranker._of(grown, weights, History(), dense_optimizer)
+        del start, weights
+    ranker.fit(rows, valid_rows, mesh=mesh, shard=shard, **timing)
     if out is not None:
         ranker.save(out)
         reporter.say(f"Saved the model in '{out}'.")
-    if is_checkpoint_ours:
+    if is_checkpoint_ours and team.leads:
         folder.remove(timing["checkpoint"])
     return ranker
 

@@ -17,6 +17,8 @@ from jaxnet.layers.ranking.settings import whole
 from jaxnet.layers.ranking.storage import Blueprint, Weights
 from jaxnet.layers.ranking.tensors import Arrays
 from jaxnet.schema.features import Encoded, Unseen, encode_batches
+from jaxnet.session.mesh.split_table import SplitTable
+from jaxnet.session.mesh.team import ALONE
 
 
 class Predictor:
@@ -42,12 +44,18 @@ class Predictor:
         self._programs = Programs(self.nets, dense_optimizer)
         self._server = Server(self._programs, self.encoder)
         self._weights: Weights | None = None
+        self._is_split, self._team = False, ALONE
         if weights is not None:
             self._hold(weights)
 
     @property
     def params(self) -> Arrays:
         """The arrays that the predict net reads, by blob."""
+        if self._is_split:
+            held = self._current_weights()
+            self._hold(
+                Weights({blob: np.asarray(x) for blob, x in held.params.items()}, held.slots)
+            )
         return self._current_weights().params
 
     def predict(self, data: Any, **read_options: Any) -> np.ndarray:
@@ -181,7 +189,10 @@ class Predictor:
         return scores[:, 0] if len(self.labels) == 1 else scores
 
     def _hold(self, weights: Weights) -> None:
-        self._weights = Weights(self._programs.put(weights.params), weights.slots)
+        """Tables from a mesh stay in their shards until something needs them whole."""
+        is_split = any(isinstance(x, SplitTable) for x in weights.params.values())
+        params = weights.params if is_split else self._programs.put(weights.params)
+        self._weights, self._is_split = Weights(params, weights.slots), is_split
 
     def _current_weights(self) -> Weights:
         if self._weights is None:

@@ -6,8 +6,6 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from jaxnet.errors import BuildError
 from jaxnet.layers.layer_model_helper import LayerModelHelper
 from jaxnet.layers.ranking import building
@@ -17,7 +15,7 @@ from jaxnet.layers.ranking.programs import Programs
 from jaxnet.layers.ranking.progress import Reporter
 from jaxnet.layers.ranking.settings import Holdout, Settings, sorted_options
 from jaxnet.layers.ranking.storage import Blueprint, Weights
-from jaxnet.layers.ranking.tensors import Arrays
+from jaxnet.layers.ranking.tensors import begun_with
 from jaxnet.schema.features import FeatureOptions, Target, fit_encoder, grow_encoder, split
 from jaxnet.schema.files import ReadOptions, Source, open_source
 
@@ -88,13 +86,12 @@ def check_unchanged(blueprint: Blueprint, wanted: Mapping[str, Any]) -> None:
 
 def grown(
     blueprint: Blueprint,
-    weights: Weights,
     source: Source,
     settings: Mapping[str, Any],
     feature_options: Mapping[str, Any],
     reporter: Reporter,
-) -> tuple[Blueprint, Weights]:
-    """The model with a table row for each new id of `source`. Old rows keep their values."""
+) -> Blueprint:
+    """The model with a table row for each new id of `source`."""
     old = blueprint.encoder
     with reporter.task("Reading") as advance:
         encoder = grow_encoder(old, source, FeatureOptions(**feature_options), advance)
@@ -104,14 +101,15 @@ def grown(
     nets = blueprint.nets.with_learning_rates_times(
         changed.learning_rate / blueprint.settings.learning_rate
     ).with_rows({f.name: sizes[f.table] for f in id_features(encoder)})
-    programs = Programs(nets)
-    fresh = programs.state_from(None, changed.seed)
+    return Blueprint(blueprint.family, changed.for_rows(old.rows), encoder, nets)
+
+
+def lengthened(weights: Weights, blueprint: Blueprint) -> Weights:
+    """The weights for a grown model. Old rows keep their values."""
+    programs = Programs(blueprint.nets)
+    fresh = programs.state_from(None, blueprint.settings.seed)
     params, slots = programs.fetch((fresh.params, fresh.slots))
-    longer = Weights(_overlaid(params, weights.params), _overlaid(slots, weights.slots))
-    return Blueprint(blueprint.family, changed.for_rows(old.rows), encoder, nets), longer
-
-
-def _overlaid(fresh: Arrays, old: Arrays) -> Arrays:
-    for blob in fresh.keys() & old.keys():
-        fresh[blob][tuple(map(slice, old[blob].shape)) or ...] = np.asarray(old[blob])
-    return fresh
+    for new, old in ((params, weights.params), (slots, weights.slots)):
+        for blob in new.keys() & old.keys():
+            begun_with(old[blob], new[blob])
+    return Weights(params, slots)

@@ -17,6 +17,8 @@ from jaxnet.layers.ranking.nets import Nets
 from jaxnet.layers.ranking.storage import Weights
 from jaxnet.layers.ranking.tensors import Arrays
 from jaxnet.schema.features import Encoded
+from jaxnet.session.mesh import Placement
+from jaxnet.session.mesh.team import ALONE
 
 T = TypeVar("T")
 _MOST_IDS_TO_REPEAT = 1024
@@ -24,6 +26,9 @@ _MOST_IDS_TO_REPEAT = 1024
 
 class Programs:
     """The nets' pure functions, compiled for JAX's default device."""
+
+    team = ALONE
+    placement: Placement | None = None
 
     def __init__(self, nets: Nets, dense_optimizer: Any = None) -> None:
         self.nets, self.dense_optimizer = nets, dense_optimizer

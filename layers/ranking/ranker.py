@@ -17,6 +17,7 @@ from jaxnet.layers.ranking.families import Family
 from jaxnet.layers.ranking.features import id_features
 from jaxnet.layers.ranking.folder import PathLike
 from jaxnet.layers.ranking.history import History
+from jaxnet.layers.ranking.mesh_programs import MeshPrograms
 from jaxnet.layers.ranking.predicting import Predictor
 from jaxnet.layers.ranking.progress import Reporter
 from jaxnet.layers.ranking.settings import Holdout, Schedule, Settings, sorted_options
@@ -24,6 +25,7 @@ from jaxnet.layers.ranking.storage import Blueprint, Weights
 from jaxnet.layers.ranking.training import Trainer
 from jaxnet.schema.features import FeatureOptions, Stream, Target
 from jaxnet.schema.files import ReadOptions
+from jaxnet.session.mesh.placement import Shard
 
 __all__ = ["Ranker", "load"]
 
@@ -92,7 +94,15 @@ class Ranker(Predictor):
 
         return ranker_view(self)
 
-    def fit(self, data: Any, valid: Any = None, **options: Any) -> History:
+    def fit(
+        self,
+        data: Any,
+        valid: Any = None,
+        *,
+        mesh: Any = None,
+        shard: Shard | None = None,
+        **options: Any,
+    ) -> History:
         """Trains on from the present parameters, and keeps the epoch that validates best.
 
         If it is interrupted or fails, the model holds the best epoch so far.
@@ -100,10 +110,15 @@ class Ranker(Predictor):
         Args:
             data: The training rows. Ids that the model has no row for count as unknown.
             valid: The validation rows. Without them some of `data` is held out.
+            mesh: The devices to train on: a `Mesh`, a list of them, or how many.
+            shard: Which tables to shard over them: "auto" (the large ones), "all" or "none".
             **options: The fields of `Schedule`, `Holdout` and `ReadOptions`.
         """
         timing, holdout, read = sorted_options(options, Schedule, Holdout, ReadOptions)
         schedule, settings = Schedule(**timing), self.settings
+        programs = self._programs
+        if mesh is not None or shard is not None:
+            programs = MeshPrograms(self.nets, programs.dense_optimizer, mesh, shard or "auto")
         sources = preparing.training_and_validation(
             data, valid, Holdout(**holdout), read, settings.seed
         )
@@ -112,10 +127,10 @@ class Ranker(Predictor):
             self._stream(sources[1], schedule.epochs) as validation_rows,
         ):
             notices = dict.fromkeys(notice for source in sources for notice in source.notices())
-            Reporter(schedule.progress).say(*notices)
+            Reporter(schedule.progress and programs.team.leads).say(*notices)
             trainer = Trainer(
                 self._blueprint,
-                self._programs,
+                programs,
                 training_rows,
                 validation_rows,
                 schedule,
@@ -126,12 +141,15 @@ class Ranker(Predictor):
             finally:
                 if trainer.run.best is not None:
                     self._hold(trainer.run.best)
-                    self.history = trainer.run.history
+                    self.history, self._team = trainer.run.history, programs.team
         return self.history
 
     def save(self, path: PathLike) -> None:
-        """Writes the model folder. It replaces an earlier model at once, and nothing else."""
-        storage.save(path, self._blueprint, self._current_weights(), self.history)
+        """Writes the model folder. It replaces an earlier model at once, and nothing else.
+
+        After a `fit` in several processes, all of them call it, and each writes its own shards.
+        """
+        storage.save(path, self._blueprint, self._current_weights(), self.history, self._team)
 
     def export(self, path: PathLike, format: str = "onnx", quantize: int | None = None) -> Any:
         """Writes the model as ONNX or StableHLO; see `jaxnet.layers.export`."""

@@ -13,6 +13,7 @@ from jaxnet.layers.ranking.nets import Nets
 from jaxnet.layers.ranking.settings import Settings
 from jaxnet.layers.ranking.tensors import Arrays
 from jaxnet.schema.features import Encoder
+from jaxnet.session.mesh.team import ALONE, Team
 
 __all__ = ["holds_model", "load_encoder"]
 
@@ -40,6 +41,7 @@ def save(
     blueprint: Blueprint,
     weights: Weights,
     history: History,
+    team: Team = ALONE,
     more_details: Mapping[str, Any] | None = None,
     more_files: Mapping[str, Content] | None = None,
 ) -> None:
@@ -49,16 +51,15 @@ def save(
         "history": dataclasses.asdict(history),
     }
     files = {
-        **blueprint.encoder.files(),
-        **blueprint.nets.files(),
-        **tensors.files_for("parameters", weights.params),
-        **tensors.files_for("optimizer", weights.slots),
+        **({**blueprint.encoder.files(), **blueprint.nets.files()} if team.leads else {}),
+        **tensors.files_for("parameters", weights.params, team.leads),
+        **tensors.files_for("optimizer", weights.slots, team.leads),
     }
-    folder.write(path, {**details, **(more_details or {})}, {**files, **(more_files or {})})
+    folder.write(path, {**details, **(more_details or {})}, {**files, **(more_files or {})}, team)
 
 
-def load(path: PathLike) -> tuple[Blueprint, Weights, History]:
-    return folder.read(path, lambda f: (blueprint_in(f), weights_in(f), history_in(f)))
+def load(path: PathLike, lazily: bool = False) -> tuple[Blueprint, Weights, History]:
+    return folder.read(path, lambda f: (blueprint_in(f), weights_in(f, lazily), history_in(f)))
 
 
 def load_encoder(path: PathLike) -> Encoder:
@@ -72,8 +73,8 @@ def blueprint_in(stored: Folder) -> Blueprint:
     return Blueprint(manifest["model"], settings, Encoder.from_files(files), Nets.from_files(files))
 
 
-def weights_in(stored: Folder) -> Weights:
-    return Weights(tensors.read(stored, "parameters"), tensors.read(stored, "optimizer"))
+def weights_in(stored: Folder, lazily: bool = False) -> Weights:
+    return Weights(*(tensors.read(stored, name, lazily) for name in ("parameters", "optimizer")))
 
 
 def history_in(stored: Folder) -> History:

@@ -7,6 +7,7 @@ import math
 import time
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxnet.errors import DataError, JaxnetError, RunError
@@ -21,11 +22,14 @@ from jaxnet.layers.ranking.settings import Schedule
 from jaxnet.layers.ranking.storage import Blueprint, Weights
 from jaxnet.layers.ranking.tensors import Arrays
 from jaxnet.schema.features import Stream
+from jaxnet.session.mesh import Placement
 
 # A step's loss is read this many steps later, when the device has long finished it.
 _STEPS_IN_FLIGHT = 4
 # Step t counts t^3 in the average, which therefore covers about the last third of the run.
 _AVERAGE_POWER = 4
+# Several processes compare their clocks and signals this often.
+_STEPS_BETWEEN_AGREEMENTS = 8
 
 
 class Trainer:
@@ -44,10 +48,15 @@ class Trainer:
             raise DataError("there are no rows to train on")
         self._blueprint, self._programs, self._schedule = blueprint, programs, schedule
         self._train, self._valid = train, valid
-        self._reporter = Reporter(schedule.progress)
+        self._team = programs.team
+        self._reporter = Reporter(schedule.progress and self._team.leads)
         self._losses: collections.deque[tuple[Any, int]] = collections.deque()
         self._interrupts = Interrupts()
         self._identity: dict[str, Any] = {}
+        if schedule.checkpoint is not None or self._team.size > 1:
+            self._identity = checkpoints.identity(blueprint, train, valid, average=schedule.average)
+        if programs.placement is not None:
+            self._agree_on_run(programs.placement)
         self.run = self._resumed() or Run(programs.state_from(start, blueprint.settings.seed))
         self._steps_between_snapshots = _snapshot_interval(blueprint, self.run.state.params)
         self._saved_at = time.monotonic()
@@ -63,18 +72,30 @@ class Trainer:
                 seconds = time.monotonic() - started
                 line = f"Epoch {len(history.epochs)}: {summary(history.epochs[-1])}"
                 self._reporter.say(f"{line} ({seconds:.1f} s)")
-                self._stop_if_asked()
+                self._attend_to_signals_and_clock(math.inf)
         if self._valid.rows:
             self._reporter.say(f"Kept epoch {history.best_epoch}, which validated best.")
+
+    def _agree_on_run(self, placement: Placement) -> None:
+        schedule = self._schedule
+        timing = ("epochs", "patience", "checkpoint_every", "resume")
+        self._team.check_same(
+            {
+                **self._identity,
+                **{name: getattr(schedule, name) for name in timing},
+                "use of checkpoints": schedule.checkpoint is not None,
+                "sharded tables": sorted(placement.tables),
+            }
+        )
+        if schedule.checkpoint is not None:
+            folder.check_shared(schedule.checkpoint, self._team)
+        self._reporter.say(str(placement))
 
     def _resumed(self) -> Run | None:
         path = self._schedule.checkpoint
         if path is None:
             return None
         folder.check_replaceable(path)
-        self._identity = checkpoints.identity(
-            self._blueprint, self._train, self._valid, average=self._schedule.average
-        )
         exists = folder.holds_model(path)
         if exists and self._schedule.resume:
             run = checkpoints.restore(path, self._programs, self._identity)
@@ -100,9 +121,9 @@ class Trainer:
                 self._read_losses(leave=_STEPS_IN_FLIGHT)
                 if position.total_steps - position.averaged_at >= self._steps_between_snapshots:
                     self._update_average()
-                self._stop_if_asked()
-                is_due = time.monotonic() - self._saved_at >= every_seconds
-                if is_due or position.total_steps % every_steps == 0:
+                if self._team.size == 1 or position.total_steps % _STEPS_BETWEEN_AGREEMENTS == 0:
+                    self._attend_to_signals_and_clock(every_seconds)
+                if position.total_steps % every_steps == 0:
                     self._save_checkpoint()
                 advance(position.rows)
         self._settle()
@@ -131,8 +152,8 @@ class Trainer:
     def _fail(self, error: JaxnetError) -> None:
         """A failed step writes nothing, so the state is still good unless it overflowed before."""
         run, path = self.run, self._schedule.checkpoint
-        if path is not None and _is_finite(run.state.params) and _is_finite(run.average):
-            checkpoints.save(path, self._blueprint, run, self._identity)
+        if path is not None and self._is_finite(run.state.params, run.average):
+            checkpoints.save(path, self._blueprint, run, self._identity, self._team)
         is_kept = path is not None and folder.holds_model(path)
         where = f"epoch {len(run.history.epochs) + 1}"
         where += f"; the last good state is in '{path}'" if is_kept else ""
@@ -154,7 +175,7 @@ class Trainer:
         self._update_average()
         run, position, history = self.run, self.run.position, self.run.history
         params = run.average or run.state.params
-        if not _is_finite(params):
+        if not self._is_finite(params):
             self._fail(RunError("a parameter is not finite", fix="lower the learning rate"))
         figures = {
             "epoch": len(history.epochs) + 1,
@@ -164,6 +185,7 @@ class Trainer:
             pieces = ((rows, None) for rows in self._valid.in_order())
             outcomes = evaluation.Outcomes.of(score_stream(self._programs, params, pieces))
             figures |= evaluation.metrics_of(outcomes, self._blueprint.encoder.target)
+        figures = self._team.values(figures)[0]  # hosts may round differently, yet must stop as one
         if self._is_better(figures):
             run.best = None  # so that two copies of the tables are not held at once
             run.best = Weights(*self._programs.fetch((params, run.state.slots)))
@@ -176,20 +198,37 @@ class Trainer:
         loss = evaluation.loss_name(self._blueprint.encoder.target)
         return best.get(loss) is None or figures[loss] < best[loss]
 
-    def _stop_if_asked(self) -> None:
-        if self._interrupts.pending:
+    def _attend_to_signals_and_clock(self, every_seconds: float) -> None:
+        """A signal to any process stops them all, and any one's clock has them all save."""
+        signal = self._interrupts.pending
+        is_due = time.monotonic() - self._saved_at >= every_seconds
+        if self._team.size > 1:
+            signal, is_due = self._team.numbers([signal or 0, is_due]).max(0).tolist()
+        if signal:
+            self._interrupts.pending = signal
             if self._schedule.checkpoint is not None:
                 self._save_checkpoint()
                 self._reporter.say(f"Saved '{self._schedule.checkpoint}'; go on with --resume.")
             self._interrupts.stop()
+        if is_due:
+            self._save_checkpoint()
 
     def _save_checkpoint(self) -> None:
         if self._schedule.checkpoint is not None:
             self._settle()
-            if not _is_finite(self.run.state.params):
+            if not self._is_finite(self.run.state.params):
                 self._fail(RunError("a parameter is not finite", fix="lower the learning rate"))
-            checkpoints.save(self._schedule.checkpoint, self._blueprint, self.run, self._identity)
+            checkpoints.save(
+                self._schedule.checkpoint, self._blueprint, self.run, self._identity, self._team
+            )
         self._saved_at = time.monotonic()
+
+    def _is_finite(self, *arrays: Arrays) -> bool:
+        # Any NaN or infinity shows in the least or the greatest value, and those allocate nothing.
+        shards = (shard for x in jax.tree.leaves(arrays) for shard in x.addressable_shards)
+        views = (np.asarray(shard.data) for shard in shards if shard.data.size)
+        is_finite = all(np.isfinite([view.min(), view.max()]).all() for view in views)
+        return bool(self._team.numbers([is_finite]).all())
 
 
 def _snapshot_interval(blueprint: Blueprint, params: Arrays) -> int:
@@ -202,9 +241,3 @@ def _snapshot_interval(blueprint: Blueprint, params: Arrays) -> int:
     ids_per_row = len(encoder.categories) + sum(f.mean_length for f in encoder.lists)
     looked_up = settings.batch_size * max(1, ids_per_row) * settings.embedding_dim
     return max(16, math.ceil(4 * sum(array.size for array in params.values()) / looked_up))
-
-
-def _is_finite(arrays: Arrays) -> bool:
-    # Any NaN or infinity shows in the least or the greatest value, and those allocate nothing.
-    views = (np.asarray(array) for array in arrays.values() if array.size)
-    return all(np.isfinite([view.min(), view.max()]).all() for view in views)

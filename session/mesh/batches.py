@@ -12,7 +12,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxnet.engine.batching import Batch
@@ -21,17 +20,7 @@ from jaxnet.engine.shards import AXIS, SPLIT, WHOLE
 from jaxnet.errors import DataError
 from jaxnet.ops.bags.layout import list_of_each_id
 from jaxnet.ops.padding import Padded, capacity_for
-
-
-def process_count(mesh: Mesh) -> int:
-    return len({device.process_index for device in mesh.devices.flat})
-
-
-def _from_every_process(numbers: list[int], mesh: Mesh) -> np.ndarray:
-    own = np.array(numbers, np.int32)
-    return (
-        np.asarray(multihost_utils.process_allgather(own)) if process_count(mesh) > 1 else own[None]
-    )
+from jaxnet.session.mesh.team import Team
 
 
 def _placed(x: Any, mesh: Mesh, spec: PartitionSpec) -> jax.Array:
@@ -61,7 +50,7 @@ def spread(batch: Batch, rows: int, mesh: Mesh) -> Batch:
     own = [int(batch.rows), *(int(x.count) for x in lists)]
     if bags is not None:
         own += [*np.asarray(bags.counts), *(f in bags.single for f in range(len(bags.counts)))]
-    everyone = _from_every_process(own, mesh)
+    everyone = Team.of(mesh).numbers(own)
     real, list_counts, rest = np.split(everyone, [1, 1 + len(lists)], axis=1)
     if ((real[:-1] < rows) & (real[1:] > 0)).any():
         fix = "fill each process's share before giving the next one any rows"

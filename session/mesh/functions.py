@@ -15,6 +15,7 @@ from jaxnet.errors import BuildError
 from jaxnet.functional import Batch, NetFunctions, State
 from jaxnet.session.mesh import batches
 from jaxnet.session.mesh.placement import Placement, Shard, mesh_of
+from jaxnet.session.mesh.team import Team
 
 
 class MeshFunctions:
@@ -68,7 +69,7 @@ class MeshFunctions:
 
         Process p brings examples p * rows / P and on, up to the next one's or to the last.
         """
-        processes = batches.process_count(self.mesh)
+        processes = Team.of(self.mesh).size
         if processes > 1 and rows % self.mesh.size:
             got = f"{rows} rows for {self.mesh.size} devices"
             raise BuildError("the batch size must be a multiple of the number of devices", got=got)

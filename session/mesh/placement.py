@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -25,9 +26,15 @@ def mesh_of(devices: Mesh | Sequence[Any] | int | None = None) -> Mesh:
     if isinstance(devices, int):
         if not 1 <= devices <= jax.device_count():
             got = f"{devices}, and JAX sees {jax.device_count()}"
-            raise BuildError("there are not that many devices", got=got)
+            fix = "on a CPU, call jaxnet.session.mesh.connect(devices=N) before JAX starts"
+            raise BuildError("there are not that many devices", got=got, fix=fix)
         devices = jax.devices()[:devices]
     chosen = list(devices.devices.flat) if isinstance(devices, Mesh) else devices or jax.devices()
+    owners = collections.Counter(device.process_index for device in chosen)
+    is_even = len(owners) == jax.process_count() and len(set(owners.values())) == 1
+    if not is_even and set(owners) != {jax.process_index()}:
+        got = ", ".join(f"{count} of process {index}" for index, count in owners.items())
+        raise BuildError("a mesh needs the same number of devices from every process", got=got)
     # A process's rows of a batch must lie on neighbouring devices.
     return Mesh(np.array(sorted(chosen, key=lambda device: device.process_index)), (AXIS,))
 
@@ -101,7 +108,8 @@ class Placement:
         )
 
     def __str__(self) -> str:
-        lines = [f"{self.mesh.size} devices, {_size(self.bytes_per_device())} of state on each:"]
+        devices = f"{self.mesh.size} device{'s' * (self.mesh.size > 1)}"
+        lines = [f"{devices}, {_size(self.bytes_per_device())} of state on each:"]
         for table, names in self.tables.items():
             total = sum(_bytes(self.shapes[name]) for name in names)
             lines.append(f"  {table}: {self.shapes[table].shape[0]:,} rows sharded, {_size(total)}")
@@ -115,47 +123,24 @@ class Placement:
             lambda x: jax.make_array_from_process_local_data(sharding, np.array(x)), tree
         )
 
-    def table_from(self, name: str, read: Callable[[slice], np.ndarray]) -> ShardedTable:
-        """Builds a table shard by shard. `read` gives the rows of a slice of the whole table."""
-        like, count = self.shapes[name], self.mesh.size
+    def own_shards(self) -> list[int]:
+        """The numbers of the shards that lie on this process's devices."""
+        own = self.mesh.local_devices
+        return [at for at, device in enumerate(self.mesh.devices.flat) if device in own]
 
-        block, *row = self.shard_shape(name)
+    def table_from(self, name: str, read: Callable[[int, int], np.ndarray]) -> ShardedTable:
+        """Builds a table one shard at a time. `read(s, S)` gives rows s, s + S, and so on."""
+        count, (block, *row) = self.mesh.size, self.shard_shape(name)
 
-        def shard(index: Any) -> np.ndarray:
-            rows = read(slice((index[0].start or 0) // block, like.shape[0], count))
-            return np.pad(rows, [(0, block - len(rows))] + [(0, 0)] * len(row))
+        def shard(at: int) -> jax.Array:
+            rows = read(at, count)
+            padded = np.pad(rows, [(0, block - len(rows))] + [(0, 0)] * len(row))
+            placed: jax.Array = jax.device_put(padded, self.mesh.devices[at])
+            return placed
 
-        shape, sharding = (count * block, *row), NamedSharding(self.mesh, SPLIT)
-        return ShardedTable(
-            jax.make_array_from_callback(shape, sharding, shard), like.shape[0], self.mesh
+        shards = jax.make_array_from_single_device_arrays(
+            (count * block, *row),
+            NamedSharding(self.mesh, SPLIT),
+            [shard(at) for at in self.own_shards()],
         )
-
-    def put(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
-        """Whole host arrays, by blob name, in this layout."""
-        sharded = self.sharded
-        return {
-            name: self.table_from(name, np.asarray(x).__getitem__)
-            if name in sharded
-            else self.replicated(x)
-            for name, x in arrays.items()
-        }
-
-
-def local_shards(table: ShardedTable) -> dict[int, np.ndarray]:
-    """This process's shards by number. Shard s holds rows s, s + S, ..., with no padding."""
-    block, parts = len(table.shards) // table.mesh.size, table.shards.addressable_shards
-    found = {(part.index[0].start or 0) // block: np.asarray(part.data) for part in parts}
-    return {at: rows[: len(range(at, table.rows, table.mesh.size))] for at, rows in found.items()}
-
-
-def to_host(x: Any) -> np.ndarray:
-    """A replicated array, or a whole table if all its shards are in this process."""
-    if not isinstance(x, ShardedTable):
-        return np.array(x)
-    shards = local_shards(x)
-    if len(shards) < x.mesh.size:
-        raise BuildError("other processes hold part of this table", fix="save it, and load that")
-    whole = np.empty(x.shape, x.dtype)
-    for at, rows in shards.items():
-        whole[at :: x.mesh.size] = rows
-    return whole
+        return ShardedTable(shards, self.shapes[name].shape[0], self.mesh)
