@@ -57,8 +57,7 @@ class Stream:
     are sorted. Later ones fill each window with blocks from all over the data.
 
     Args:
-        batch_size: The rows in a batch of all processes together. Only the last may be short.
-        process: Which of `processes` equal, contiguous shares of each batch to return.
+        batch_size: The rows in a batch. Only the last may be short.
         grouped: Keep the rows of each of the target's groups together, within a window.
         epochs: With 1, encoded rows need not be kept, which saves the temporary file.
     """
@@ -69,19 +68,15 @@ class Stream:
         data: Any,
         batch_size: int,
         seed: int = 0,
-        process: int = 0,
-        processes: int = 1,
         grouped: bool = False,
         epochs: int | None = None,
     ) -> None:
         if batch_size < 1:
             raise BuildError("A batch must have at least one row.", got=str(batch_size))
-        if not 0 <= process < processes:
-            raise BuildError(f"There is no process {process} among {processes}.")
         if grouped and encoder.target.group is None:
             raise BuildError("Rows cannot be grouped without a group column.", fix="pass --group")
         self.batch_size = batch_size
-        self._seed, self._share, self._grouped = seed, (process, processes), grouped
+        self._seed, self._grouped = seed, grouped
         self._source = source = open_source(data)
         source.resolve(encoder.columns(labels=True))
         self._rows = None if source.skips_bad_rows else source.rows
@@ -133,7 +128,7 @@ class Stream:
             )
             shuffled = threads.enter_context(in_background(pieces, 2))
             threads.callback(stop.set)
-            yield from map(self._own_share, regroup(shuffled, self.batch_size))
+            yield from regroup(shuffled, self.batch_size)
 
     def in_order(self) -> Iterator[Encoded]:
         """The batches of the rows as they stand."""
@@ -141,13 +136,7 @@ class Stream:
         found: Any = itertools.takewhile(lambda block: block is not None, blocks)
         with self._running.push(contextlib.ExitStack()) as threads:
             ready = threads.enter_context(in_background(regroup(found, self.batch_size), 2))
-            yield from map(self._own_share, ready)
-
-    def _own_share(self, batch: Encoded) -> Encoded:
-        process, processes = self._share
-        if processes == 1:
-            return batch
-        return batch[len(batch) * process // processes : len(batch) * (process + 1) // processes]
+            yield from ready
 
     def _windows(
         self, epoch: int, skip: int, rows: int, stop: threading.Event

@@ -91,15 +91,6 @@ def test_resuming_continues_with_the_same_batches(encoder, source, little_memory
         assert order(resumed.epoch(epoch, step)) == order(whole.epoch(epoch))[step * 256 :]
 
 
-def test_processes_share_the_same_global_batches(encoder, source):
-    def run(**options):
-        with Stream(encoder, source, 1000, **options) as batches:
-            return list(batches.epoch(0))
-
-    shares = zip(*(run(process=process, processes=3) for process in range(3)), strict=True)
-    assert list(map(order, shares)) == [order([batch]) for batch in run()]
-
-
 def test_more_cores_change_nothing(encoder, table, monkeypatch, assert_same):
     monkeypatch.setattr(columnar, "BATCH_ROWS", 1000)
     monkeypatch.setattr(background, "cores", lambda: 16)
