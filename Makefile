@@ -27,7 +27,7 @@ test-asan: $(VENV)/.installed-dev
 
 test-onnx-model: $(VENV)/.installed-dev
 	$(BIN)/pip install -q huggingface_hub
-	$(BIN)/python -m pytest -q -m slow tests/onnx/test_real_model.py
+	$(BIN)/python -m pytest -q -m slow -s tests/onnx/test_real_model.py
 
 check: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

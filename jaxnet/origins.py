@@ -18,11 +18,17 @@ _lines: OrderedDict[str, str] = OrderedDict()
 
 
 def caller() -> str:
-    """The innermost line outside jaxnet, as `train.py:52`."""
+    """The innermost line outside jaxnet, as `train.py:52` or, in a notebook, `In[4]:3`."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith((_PACKAGE, "<frozen")):
         frame = frame.f_back
-    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    return f"{_file_or_cell(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
+def _file_or_cell(path: str) -> str:
+    shell = (ipython := sys.modules.get("IPython")) and ipython.get_ipython()
+    cell = shell and shell.compile.format_code_name(path)
+    return cell[1] if cell else os.path.basename(path)
 
 
 def key(op_type: str, inputs: Iterable[str], outputs: Iterable[str]) -> str:
