@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from jaxnet import schema
@@ -25,7 +25,7 @@ def model_view(model: Any) -> str:
 
 def layer_model_view(model: Any) -> str:
     facts = [markup.counted(len(model.layers), "layer"), parameter_count(_trained_shapes(model))]
-    return markup.view(f"{type(model).__name__} {model.name}", facts, *layer_sections(model))
+    return markup.view(f"{type(model).__name__} {model.name}", facts, *layer_sections(model, {}))
 
 
 def filled_shapes(init_net: Any, blobs: Collection[str]) -> Shapes:
@@ -38,17 +38,20 @@ def parameter_count(shapes: Shapes) -> str:
     return markup.counted(sum(map(math.prod, shapes.values())), "parameter")
 
 
-def layer_sections(model: Any) -> list[Markup]:
-    """A shared parameter is counted with the first layer that has it, and a frozen one never."""
+def layer_sections(model: Any, titles: Mapping[str, str]) -> list[Markup]:
+    """`titles` renames inputs. A shared parameter is counted once, and a frozen one never."""
     graph, trained, seen = Graph(), _trained_shapes(model), set[str]()
     for record in (model.input_feature_schema, model.trainer_extra_schema):
         for name, field in _inputs(record):
-            graph.add(Node(name, _brief(field), name, is_input=True), writes=blobs_of(field))
+            title = titles.get(name, name)
+            graph.add(Node(title, _brief(field), title, is_input=True), writes=blobs_of(field))
     rows = []
     for layer in model.layers:
         size, parameters = 0, []
         for parameter in layer.get_parameters():
             blob = str(parameter.parameter)
+            if not parameter.shape and blob not in trained:
+                continue  # a placeholder, such as an unquantized table's scales
             remark = " shared" if blob in seen else "" if blob in trained else " not trained"
             parameters.append(f"{blob.rpartition('/')[2]} {list(parameter.shape or ())}{remark}")
             size += 0 if remark else parameter.size

@@ -104,7 +104,7 @@ def _width(node: Node) -> float:
     def letters(line: str) -> int:
         return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in line)
 
-    return 16 + _LETTER * max(map(letters, _labels(node)), default=0)
+    return 16 + _LETTER * max([4, *map(letters, _labels(node))])
 
 
 def _height(node: Node) -> int:

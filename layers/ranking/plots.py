@@ -38,7 +38,7 @@ def learning_curves(history: History, names: Sequence[str]) -> Any:
                 label="training" if is_training else "validation",
             )
         axes.axvline(history.best_epoch, color=figures.GREY, linestyle=":", label="kept")
-        axes.set(xlabel="epoch", ylabel=group[-1].replace("_", " "))
+        axes.set(xlabel="epoch", ylabel="loss" if len(group) > 1 else group[0].replace("_", " "))
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         figures.add_legend(axes)
     return row[0].figure

@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxnet.core.net_view import net_sections
 from jaxnet.layers import model_view
+from jaxnet.layers.ranking.features import field_names
 from jaxnet.layers.ranking.history import History
 from jaxnet.schema.features import description
 from jaxnet.views import markup
@@ -18,7 +19,8 @@ def ranker_view(ranker: Any) -> str:
     updated = {blob for op in nets.train.op for blob in op.output}
     shapes = model_view.filled_shapes(nets.init, read & updated)
     if ranker.layer_model is not None:
-        sections = model_view.layer_sections(ranker.layer_model)
+        titles = {field: column for column, field in field_names(nets.ids).items()}
+        sections = model_view.layer_sections(ranker.layer_model, titles)
     else:
         sections = net_sections(nets.predict, shapes)
     if history.epochs:
@@ -54,8 +56,9 @@ def _epochs(history: History) -> Markup:
         return [markup.tag("b", text) for text in texts] if epoch is history.best else texts
 
     last = min(len(history.epochs), history.best_epoch + markup.MOST_ROWS // 2)
-    shown = history.epochs[max(0, last - markup.MOST_ROWS) :]
-    return markup.table(names, shown, cells, names)
+    skipped = max(0, last - markup.MOST_ROWS)
+    earlier = [markup.note(f"after {markup.counted(skipped, 'earlier epoch')}")] if skipped else []
+    return markup.tag("div", *earlier, markup.table(names, history.epochs[skipped:], cells, names))
 
 
 def _figure(value: float | None) -> str:

@@ -71,6 +71,7 @@ def test_a_model_shows_shapes_and_counts_each_parameter_once():
     ]
     assert "816 parameters" in text(model) and "816 parameters" in repr(model)
     assert "w [100, 8] shared" in text(model) and "b [2] not trained" in text(model)
+    assert "scale_bias" not in text(model)
 
 
 def test_many_like_features_are_drawn_as_one():
@@ -108,6 +109,7 @@ def test_a_ranker_shows_its_columns_whether_built_or_loaded(tmp_path):
         assert "1 feature → <b> · 9 parameters" in text(ranker)
         assert "9 parameters" in repr(ranker)
         assert [box[-1] for box in boxes(ranker) if "params" in box[-1]] == ["6 params", "3 params"]
+    assert boxes(built)[0] == [ODD, "list of int64"]
 
 
 def test_a_history_marks_the_kept_epoch():
@@ -117,6 +119,7 @@ def test_a_history_marks_the_kept_epoch():
         "400", "undefined", "0.0025",
     ]  # fmt: skip
     assert len(rows(history)) == 101
+    assert "after 350 earlier epochs" in text(history) and "and 50 more" in text(history)
 
 
 def test_empty_things_have_views():
