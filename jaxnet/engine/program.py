@@ -64,7 +64,7 @@ class Program:
         shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inputs]
         closed, (now, later) = jax.make_jaxpr(sorted_outputs, return_shape=True)(*shapes)
         self._structure: Any = jax.tree.structure(now)
-        self._count = self._structure.num_leaves
+        self._count = len(jax.tree.leaves(now))
         outvars, self._recipe = closed.jaxpr.outvars[: self._count], None
         if later:
             volatile = {closed.jaxpr.invars[at] for at in self._donated}
