@@ -108,8 +108,8 @@ def lengthened(weights: Weights, blueprint: Blueprint) -> Weights:
     """The weights for a grown model. Old rows keep their values."""
     programs = Programs(blueprint.nets)
     fresh = programs.state_from(None, blueprint.settings.seed)
-    params, slots = programs.fetch((fresh.params, fresh.slots))
-    for new, old in ((params, weights.params), (slots, weights.slots)):
+    longer = Weights(*programs.fetch((fresh.params, fresh.slots)))
+    for new, old in ((longer.params, weights.params), (longer.slots, weights.slots)):
         for blob in new.keys() & old.keys():
             begun_with(old[blob], new[blob])
-    return Weights(params, slots)
+    return longer
