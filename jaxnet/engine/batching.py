@@ -125,10 +125,14 @@ class Batcher:
                 got = (got % {"ids": "ids", "at": "at"}).format(blob={"ids": name}, **facts)
                 raise step.site.locate(OperatorError(what, got=got, fix=fix), net)
 
-    def _pack(self, feeds: Mapping[str, np.ndarray]) -> Bags | None:
+    def _pack(self, feeds: Mapping[str, np.ndarray], will_be_padded: bool) -> Bags | None:
         if not self._features:
             return None
         ids, lengths = ([feeds[pair[side]] for pair in self._features] for side in (0, 1))
+        if will_be_padded and all(x.shape == (0,) for x in (*ids, *lengths)):
+            # A process with no rows of a batch must still run the same program as the others.
+            bags = intake.pack(ids, [[0]] * len(ids), np.int32)
+            return bags and dataclasses.replace(bags, lengths=bags.lengths[:, :0])
         bags = intake.pack(ids, lengths, np.int32)
         # Ids that are int32 already lose nothing here, and the program checks their range.
         if bags is not None and any(feature.dtype.itemsize > 4 for feature in ids):
@@ -149,7 +153,7 @@ class Batcher:
             inputs = [feeds.get(blob) for blob in step.inputs]
             with blamed_on(step, inputs, net.name):
                 sizes.append(((role, step.site.position, name), compute_size(step, name, inputs)))
-        bags = self._pack(feeds)
+        bags = self._pack(feeds, bool(rows) and "" not in self.exact)
         loose = {n: _narrowed(n, x) for n, x in feeds.items() if not bags or n not in self._packed}
         ragged: dict[str, Any] = {n: x for n, x in loose.items() if n in self._ragged or not x.ndim}
         dense: dict[str, Any] = {n: x for n, x in loose.items() if n not in ragged}

@@ -64,7 +64,7 @@ def read(folder: Folder, name: str, lazily: bool = False) -> Arrays:
         return arrays | {blob: sharded(blob, **facts) for blob, facts in listed.items()}
 
 
-def begun_with(old: Any, fresh: np.ndarray) -> np.ndarray:
+def begun_with(old: Any, fresh: Any) -> Any:
     """Writes `old`, which may have fewer rows, over the start of `fresh`."""
     fresh[tuple(map(slice, old.shape)) or ...] = np.asarray(old)
     return fresh

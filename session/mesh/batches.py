@@ -61,8 +61,8 @@ def spread(batch: Batch, rows: int, mesh: Mesh) -> Batch:
         for name, x, capacity, counts in zip(batch.ragged, lists, capacities, list_counts.T)
     }
     if bags is not None:
-        counts, single = np.split(rest, 2, axis=1)
-        single = single.all(0)
+        counts, flags = np.split(rest, 2, axis=1)
+        single = np.asarray(flags.all(0))
         bags = dataclasses.replace(
             bags,
             ids=_piece(bags.ids, capacity_for(counts.sum(1).max()), mesh),

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 import jax
 from jax.sharding import Mesh
 
+from jaxnet.engine.shards import AXIS, WHOLE
 from jaxnet.errors import BuildError, RunError
 from jaxnet.session.mesh.placement import mesh_of
 from jaxnet.session.mesh.team import Team
@@ -89,12 +90,17 @@ def connect(
     if member is None:
         return mesh_of(devices)
     _initialize(member, devices or 1)
-    # Gloo gives up on a peer that is late for the first exchange, so that is made at once.
     Team(member.process_id, member.processes).check_same({"number of devices": devices})
     each = [jax.local_devices(process)[:devices] for process in range(member.processes)]
     if devices and (fewest := min(map(len, each))) < devices:
         raise BuildError("there are not that many devices", got=f"{devices}, and JAX sees {fewest}")
-    return mesh_of([device for own in each for device in own])
+    mesh = mesh_of([device for own in each for device in own])
+    # Gloo gives up on a peer that is late for the first exchange, so that is made at once.
+    count = jax.shard_map(
+        lambda x: jax.lax.psum(x, AXIS), mesh=mesh, in_specs=WHOLE, out_specs=WHOLE, check_vma=False
+    )
+    jax.jit(count)(1).block_until_ready()
+    return mesh
 
 
 def _ask_for_cpu_devices(count: int) -> None:

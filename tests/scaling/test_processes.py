@@ -46,6 +46,19 @@ for apart in (1, 8):
             np.testing.assert_allclose(table.part(at), rows, rtol=0, atol=1e-5, err_msg=name)
 """
 
+FROM_PYTHON = """
+import sys
+import pytest
+import jaxnet
+from jaxnet.session.mesh import connect
+
+mesh = connect(sys.argv[1], 2, int(sys.argv[2]))
+model = jaxnet.train("log.parquet", init_from="unbroken", epochs=1, mesh=mesh, shard="all")
+with pytest.raises(jaxnet.errors.BuildError, match="other processes hold part"):
+    model.predict("log.parquet")
+model.save("further")
+"""
+
 
 def free_address():
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -121,6 +134,13 @@ def test_a_loop_of_ones_own_with_skewed_ids_and_short_batches(start):
     address, here = free_address(), os.path.dirname(__file__)
     statuses, said = endings(start(*(["-c", OWN_LOOP, address, own, here] for own in "01")))
     assert statuses == [0, 0], said
+
+
+def test_no_process_ends_up_with_whole_tables(home, start, unbroken):
+    address = free_address()
+    statuses, said = endings(start(*(["-c", FROM_PYTHON, address, own] for own in "01")))
+    assert statuses == [0, 0], said
+    assert load(home / "further").evaluate(home / "log.parquet")["auc"] > 0.6
 
 
 def test_a_run_outlives_the_loss_of_either_process(home, start, unbroken):

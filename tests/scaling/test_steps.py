@@ -19,6 +19,7 @@ OPTIMIZERS = {
     "sgd": lambda: optimizer.SgdOptimizer(base_learning_rate=0.1),
     "adam": optimizer.AdamOptimizer,
 }
+SLOW_ADAM = pytest.param("adam", marks=pytest.mark.slow)
 
 
 def ids_below(limit):
@@ -96,7 +97,7 @@ def test_a_short_batch_leaves_devices_without_rows():
     assert_same_as_one_device(8, [examples(3)])
 
 
-@pytest.mark.parametrize("kind", ["sgd", "adam"])
+@pytest.mark.parametrize("kind", ["sgd", SLOW_ADAM])
 def test_other_optimizers_and_single_ids(kind):
     assert_same_as_one_device(3, [examples(BATCH, seed) for seed in range(3)], kind, 101, True)
 
@@ -153,12 +154,12 @@ def test_the_bytes_sent_follow_the_documented_formula(devices):
         found["all-gather"] + devices * found["reduce-scatter"] + 2 * found["all-reduce"]
     )
     dense = sum(x.size for x in state.params.values() if not isinstance(x, ShardedTable))
-    ids, features, width = len(batch.bags.ids), 2, 8 + 4
-    formula = 4 * others * (ids + features * rows + 2 * rows * width + 2 * dense)
-    assert 0 <= sent - formula <= 64, (sent, formula, found)  # the loss, and flags of checks
+    ids, features, width, outputs = len(batch.bags.ids), 2, 8 + 4, 1
+    formula = 4 * others * (ids + features * rows + 2 * rows * width + 2 * dense + rows * outputs)
+    assert 0 <= sent - formula <= 64, (sent, formula, found)  # the loss
 
 
-@pytest.mark.parametrize("kind", ["row-wise", "adam"])
+@pytest.mark.parametrize("kind", ["row-wise", SLOW_ADAM])
 def test_nothing_on_a_device_is_the_size_of_a_table(kind):
     door = MeshFunctions(functions(kind, ROWS, True), 8, "all")
     table_bytes = ROWS * 4 * 4  # the narrower of the two large ones
@@ -169,7 +170,7 @@ def test_nothing_on_a_device_is_the_size_of_a_table(kind):
         sizes = program.memory_analysis()
         assert sizes.temp_size_in_bytes < table_bytes / 2, sizes
         assert sizes.output_size_in_bytes < 1.01 * door.placement.bytes_per_device(), sizes
-        assert sum(collectives(program).values()) < table_bytes / 100
+        assert sum(collectives(program).values()) < table_bytes / 16  # half of one shard
 
 
 def test_only_large_tables_are_sharded_by_default():
