@@ -51,7 +51,8 @@ def mesh_for(arguments: argparse.Namespace) -> Iterator[Any]:
     except Exception as error:
         is_expected = isinstance(error, JaxnetError | OSError)
         if not is_expected and _BROKEN_CONNECTION.search(str(error)):
-            _leave(1, f"jaxnet: {RunError(lost, got=str(error).splitlines()[0], fix=_ADVICE)}")
+            cause = str(error).splitlines()[0]
+            _leave(1, f"jaxnet: {RunError(lost, got=cause, fix=_ADVICE)}", in_order=False)
         is_brief = is_expected and not os.environ.get("JAXNET_TRACEBACK")
         _leave(1, f"jaxnet: {error}" if is_brief else traceback.format_exc())
 
@@ -71,7 +72,7 @@ def _last_words(message: str) -> Iterator[None]:
             child.communicate(b"done")
 
 
-def _leave(status: int, message: str) -> NoReturn:
+def _leave(status: int, message: str, in_order: bool = True) -> NoReturn:
     """Parts in good order if the others stop too, but does not wait for those that go on."""
     import jax
 
@@ -80,7 +81,8 @@ def _leave(status: int, message: str) -> NoReturn:
             jax.distributed.shutdown()
 
     print(message, file=sys.stderr, flush=True)
-    parting = threading.Thread(target=part, daemon=True)
-    parting.start()
-    parting.join(_SECONDS_FOR_OTHERS_TO_END)
+    if in_order:
+        parting = threading.Thread(target=part, daemon=True)
+        parting.start()
+        parting.join(_SECONDS_FOR_OTHERS_TO_END)
     os._exit(status)

@@ -85,8 +85,8 @@ def start(home):
 
     yield start
     for process in started:
-        process.kill()
-        process.communicate()
+        with process:
+            process.kill()
 
 
 def commands(out, flags="", of_second=""):
