@@ -36,8 +36,7 @@ def _claim_hashed(ids: jax.Array, wanted: jax.Array) -> jax.Array:
         done = waiting & (ids[winner] == ids)
         return jnp.where(done, winner, chosen), waiting & ~done, factor * np.uint32(0x85EBCA6B)
 
-    start: tuple[jax.Array, ...]
-    start = jnp.zeros(len(ids), jnp.int32), wanted, jnp.asarray(0x9E3779B1, jnp.uint32)
+    start: Any = jnp.zeros(len(ids), jnp.int32), wanted, jnp.asarray(0x9E3779B1, jnp.uint32)
     return jax.lax.while_loop(lambda state: jnp.any(state[1]), attempt, start)[0]
 
 

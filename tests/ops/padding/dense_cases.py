@@ -5,6 +5,7 @@ Many mix rows (`axis=0`). An operator may refuse padding there, but must not be 
 
 import numpy as np
 
+from jaxnet.layers.ranking import losses  # noqa: F401  (registers RankingLoss)
 from tests.ops.padding.cases import batch, cases, fixed, given
 
 X, COLUMN, CUBE, IMAGE = batch(4), batch(), batch(2, 3), batch(2, 4, 4)
@@ -24,6 +25,7 @@ FRONT_AND_BACK = " ".join(
 BROADCASTING = "Add Sub Mul Div EQ NE LT LE GT GE Pow"
 
 CASES = [
+    *cases("RankingLoss", X, X, COLUMN, LABELS, batch_size=8, pairwise=0.5),
     *cases(UNARY, X),
     *cases("Not", FLAGS),
     *cases("Mod", INTS, divisor=4),
