@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import platform
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -13,7 +14,10 @@ import jax.extend.core
 
 from jaxnet.engine import allocator
 
-_FOR_SPEED = {"xla_cpu_prefer_vector_width": 512}
+_FOR_SPEED: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+if platform.machine() == "x86_64":
+    # Leaves matrix products to Eigen, which here takes a tenth less time than YNNPACK.
+    _FOR_SPEED["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_REDUCE"
 # A program on a few numbers spends its life being compiled; these make that five times quicker.
 _FOR_QUICK_START = {
     "xla_backend_optimization_level": 0,
