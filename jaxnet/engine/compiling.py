@@ -15,9 +15,9 @@ import jax.extend.core
 from jaxnet.engine import allocator
 
 _FOR_SPEED: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-if platform.machine() == "x86_64":
-    # Leaves matrix products to Eigen, which here takes a tenth less time than YNNPACK.
-    _FOR_SPEED["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_REDUCE"
+# On x86, Eigen does large matrix products a tenth quicker than YNNPACK, and small ones slower.
+_FOR_LARGE_PRODUCTS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
+_LARGE_PRODUCT = 1 << 19  # elements in an operand
 # A program on a few numbers spends its life being compiled; these make that five times quicker.
 _FOR_QUICK_START = {
     "xla_backend_optimization_level": 0,
@@ -47,6 +47,11 @@ def _work_in(jaxpr: Any) -> tuple[int, int]:
     return equations, elements
 
 
+def _has_large_product(jaxpr: Any) -> bool:
+    products = [e for e in jaxpr.eqns if e.primitive.name == "dot_general"]
+    return any(var.aval.size >= _LARGE_PRODUCT for e in products for var in e.invars)
+
+
 _compilations = 0
 
 
@@ -65,8 +70,11 @@ def compile_jaxpr(closed: Any, donated: tuple[int, ...] = ()) -> tuple[Callable[
         options = _FOR_QUICK_START if elements < _TINY else _FOR_SPEED
     function = functools.partial(jax.core.eval_jaxpr, closed.jaxpr, closed.consts)
     shapes = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in closed.in_avals]
+    for_speed = options is _FOR_SPEED
+    if for_speed and platform.machine() == "x86_64" and _has_large_product(closed.jaxpr):
+        options = options | _FOR_LARGE_PRODUCTS
     executable = jax.jit(function, donate_argnums=donated).lower(*shapes).compile(options)
-    if options is _FOR_SPEED:
+    if for_speed:
         allocator.release_free_memory()
         allocator.keep_scratch_memory()
     constants = sum(getattr(constant, "nbytes", 0) for constant in closed.consts)
