@@ -185,8 +185,9 @@ class Lookups:
             rows[lookup.read.feature] = min(rows[lookup.read.feature], len(lookup.table))
         return rows
 
-    def is_packed(self, step: Step) -> bool:
-        return step in self._packed
+    def is_checked_by_kernel(self, step: Step) -> bool:
+        """The kernel's findings come with its rows, so its reads precede every update."""
+        return step in self._packed and self._packed[step].bags.widest is None
 
     def pool(self, step: Step, inputs: Sequence[Any]) -> list[Any] | None:
         if step in self._packed:

@@ -202,8 +202,8 @@ class Tracer:
     def _note_reads(self, step: Step, outputs: Sequence[Any]) -> None:
         shape_only = step.positions(step.definition.shape_only)
         read = [name for at, name in enumerate(step.inputs) if at not in shape_only]
-        if self._tables.isdisjoint(read) or self.lookups.is_packed(step):
-            return  # a packed lookup precedes the updates already, through its checks
+        if self._tables.isdisjoint(read) or self.lookups.is_checked_by_kernel(step):
+            return
         if isinstance(step, GradientStep) and (places := step.table()):
             outputs = [x for at, x in zip(step.wrt, outputs) if at != places[0]]
         self._read_from_tables += [x for x in jax.tree.leaves(outputs) if x.size]

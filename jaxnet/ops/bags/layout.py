@@ -44,10 +44,10 @@ class Bags:
         return cls(buffer, lengths, counts)  # type: ignore[arg-type]
 
     def with_windows(self) -> Bags:
-        """On the host: bounds the longest feature, and notes those with at most one id a row."""
+        """On the host: bounds the longest feature, and notes those with one id in each row."""
         counts, lengths = np.asarray(self.counts), np.asarray(self.lengths)
         # In a tiny batch any feature may have short lists by chance, each time in a new program.
-        single = (lengths.max(1) <= 1) & (counts <= lengths.shape[1]) & (lengths.shape[1] >= 64)
+        single = (lengths.max(1) <= 1) & (counts == lengths.shape[1]) & (lengths.shape[1] >= 64)
         widest = capacity_for(counts[~single].max(initial=0))
         return dataclasses.replace(
             self, widest=widest, single=tuple(np.flatnonzero(single).tolist())
