@@ -24,3 +24,8 @@ def free_executables():
     import jax
 
     jax.clear_caches()
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on the names of tests, and a file's bytes may hold the time of day."""
+    return argname if isinstance(val, bytes) else None
