@@ -44,6 +44,16 @@ class Run:
     position: Position = dataclasses.field(default_factory=Position)
 
 
+def model_identity(blueprint: Blueprint) -> dict[str, Any]:
+    """What makes two models the same, the likeliest to differ first."""
+    return {
+        "model": blueprint.family,
+        **dataclasses.asdict(blueprint.settings),
+        "encoding": blueprint.encoder.fingerprint(),
+        "net": _digest(*blueprint.nets.files().values()),
+    }
+
+
 def identity(
     blueprint: Blueprint, train: Stream, valid: Stream, *, average: bool
 ) -> dict[str, Any]:
@@ -51,15 +61,14 @@ def identity(
     # Scaled numbers are left out, since another machine may round them otherwise.
     first_rows = next(iter(train.in_order()))
     exact = [array for array in first_rows.arrays() if array is not first_rows.numbers]
-    facts = {
-        "model": blueprint.family,
-        **dataclasses.asdict(blueprint.settings),
+    facts = model_identity(blueprint)
+    digests = {name: facts.pop(name) for name in ("encoding", "net")}
+    facts |= {
         "average": average,
         "number of training rows": train.rows,
         "number of validation rows": valid.rows,
         "data": _digest(*(array.tobytes() for array in exact)),
-        "encoding": blueprint.encoder.fingerprint(),
-        "net": _digest(*blueprint.nets.files().values()),
+        **digests,
     }
     return json.loads(json.dumps(facts))
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from jaxnet.errors import DataError
 from jaxnet.functional import Batch, State
 from jaxnet.layers.layer_model_helper import LayerModelHelper
-from jaxnet.layers.ranking import preparing, storage
+from jaxnet.layers.ranking import checkpoints, preparing, storage
 from jaxnet.layers.ranking.families import Family
 from jaxnet.layers.ranking.features import id_features
 from jaxnet.layers.ranking.folder import PathLike
@@ -26,6 +26,7 @@ from jaxnet.layers.ranking.training import Trainer
 from jaxnet.schema.features import FeatureOptions, Stream, Target
 from jaxnet.schema.files import ReadOptions
 from jaxnet.session.mesh.placement import Shard
+from jaxnet.session.mesh.team import ALONE, Team
 
 __all__ = ["Ranker", "load"]
 
@@ -122,9 +123,12 @@ class Ranker(Predictor):
         sources = preparing.training_and_validation(
             data, valid, Holdout(**holdout), read, settings.seed
         )
+        if programs.team.size > 1:  # they are about to hand each other encoded rows
+            held_out = {"rows to hold out": vars(Holdout(**holdout))}
+            programs.team.check_same(checkpoints.model_identity(self._blueprint) | held_out)
         with (
-            self._stream(sources[0], schedule.epochs) as training_rows,
-            self._stream(sources[1], schedule.epochs) as validation_rows,
+            self._stream(sources[0], schedule.epochs, programs.team) as training_rows,
+            self._stream(sources[1], schedule.epochs, programs.team) as validation_rows,
         ):
             notices = dict.fromkeys(notice for source in sources for notice in source.notices())
             Reporter(schedule.progress and programs.team.leads).say(*notices)
@@ -229,11 +233,11 @@ class Ranker(Predictor):
             }
         )
 
-    def _stream(self, source: Any, epochs: int | None) -> Stream:
+    def _stream(self, source: Any, epochs: int | None, team: Team = ALONE) -> Stream:
         settings = self.settings
         grouped = bool(settings.pairwise)
         return Stream(
-            self.encoder, source, settings.batch_size, settings.seed, grouped=grouped, epochs=epochs
+            self.encoder, source, settings.batch_size, settings.seed, grouped, epochs, readers=team
         )
 
 

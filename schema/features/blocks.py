@@ -2,12 +2,11 @@
 
 import array
 import contextlib
+import itertools
 import tempfile
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import IO
-
-import numpy as np
 
 from jaxnet.errors import RunError
 from jaxnet.schema.features.encoded import Encoded
@@ -76,6 +75,22 @@ class Blocks:
                     return block
             return self._memory[index] if index < len(self._memory) else self._read(index)
 
+    def gather(self, indices: Sequence[int], stop: threading.Event) -> Encoded | None:
+        """The rows of these blocks, or None where `get` gives it for one."""
+        blocks = list(self._while_found(indices, stop))
+        return Encoded.concatenate(blocks) if len(blocks) == len(indices) else None
+
+    def in_order(self) -> Iterator[Encoded]:
+        return self._while_found(itertools.count())
+
+    def _while_found(
+        self, indices: Iterable[int], stop: threading.Event | None = None
+    ) -> Iterator[Encoded]:
+        for index in indices:
+            if (block := self.get(index, stop)) is None:
+                return
+            yield block
+
     def count_rows(self) -> int:
         while self.get(self._count) is not None:
             pass
@@ -95,14 +110,11 @@ class Blocks:
         return block
 
     def _store(self, block: Encoded) -> None:
-        arrays = block.arrays()
-        self._bytes += sum(piece.nbytes for piece in arrays)
+        self._bytes += sum(piece.nbytes for piece in block.arrays())
         if self._bytes <= MEMORY_BYTES or not self._memory:
             self._memory.append(block)
             return
-        sizes = np.array([len(piece) for piece in arrays], np.int64)
-        # Padding keeps every array aligned when the block is read back as one buffer.
-        data = b"".join(piece.tobytes() + bytes(-piece.nbytes % 8) for piece in (sizes, *arrays))
+        data = block.to_bytes()
         try:
             self._file = self._file or tempfile.TemporaryFile(prefix="jaxnet-")  # noqa: SIM115
             self._file.seek(self._offsets[-1])
@@ -122,10 +134,4 @@ class Blocks:
         place = index - len(self._memory)
         self._file.seek(self._offsets[place])
         data = self._file.read(self._offsets[place + 1] - self._offsets[place])
-        models = self._memory[0].arrays()
-        start, arrays = 8 * len(models), []
-        for model, size in zip(models, np.frombuffer(data, np.int64, len(models))):
-            piece = np.ndarray((size, *model.shape[1:]), model.dtype, data, start)
-            start += piece.nbytes + -piece.nbytes % 8
-            arrays.append(piece)
-        return self._memory[0].with_arrays(arrays)
+        return self._memory[0].with_bytes(data)

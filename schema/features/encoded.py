@@ -104,6 +104,22 @@ class Encoded:
         )
         return Encoded(numbers, ids, lists, *target)
 
+    def to_bytes(self) -> bytes:
+        arrays = self.arrays()
+        sizes = np.array([len(array) for array in arrays], np.int64)
+        # Padding keeps every array aligned when they are read back as one buffer.
+        return b"".join(array.tobytes() + bytes(-array.nbytes % 8) for array in (sizes, *arrays))
+
+    def with_bytes(self, data: bytes | memoryview) -> Encoded:
+        """The inverse of `to_bytes`, for rows of the same features. It does not copy `data`."""
+        models = self.arrays()
+        start, arrays = 8 * len(models), []
+        for model, size in zip(models, np.frombuffer(data, np.int64, len(models))):
+            array = np.ndarray((size, *model.shape[1:]), model.dtype, data, start)
+            start += array.nbytes + -array.nbytes % 8
+            arrays.append(array)
+        return self.with_arrays(arrays)
+
     @staticmethod
     def concatenate(parts: Sequence[Encoded]) -> Encoded:
         if len(parts) == 1:

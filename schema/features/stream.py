@@ -1,10 +1,9 @@
 """Batches for training and prediction, read and encoded in the background in bounded memory."""
 
 import contextlib
-import itertools
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +14,11 @@ from jaxnet.schema.features.blocks import BLOCK_ROWS, Blocks, regroup
 from jaxnet.schema.features.encoded import Encoded, Unseen
 from jaxnet.schema.features.encoder import Encoder
 from jaxnet.schema.features.hashing import salted
+from jaxnet.schema.features.shared_blocks import SharedBlocks
 from jaxnet.schema.files import open_source
+from jaxnet.schema.files.shares import Readers
 
+T = TypeVar("T")
 WINDOW_BYTES = 32 << 20
 _PIECE_ROWS = 16_384
 
@@ -60,6 +62,8 @@ class Stream:
         batch_size: The rows in a batch. Only the last may be short.
         grouped: Keep the rows of each of the target's groups together, within a window.
         epochs: With 1, encoded rows need not be kept, which saves the temporary file.
+        readers: Processes that each read a share of the rows, before the first batch. All of them
+            then get the batches that one would, and must ask for them in step.
     """
 
     def __init__(
@@ -70,6 +74,7 @@ class Stream:
         seed: int = 0,
         grouped: bool = False,
         epochs: int | None = None,
+        readers: Readers | None = None,
     ) -> None:
         if batch_size < 1:
             raise BuildError("A batch must have at least one row.", got=str(batch_size))
@@ -91,6 +96,11 @@ class Stream:
             batches = source.batches(encoder.columns(labels=True))
             return map_ahead(lambda rows: encoder.encode_rows(rows, labels=True)[0], batches)
 
+        self._blocks: Blocks | SharedBlocks
+        if readers is not None and readers.size > 1:
+            self._blocks = SharedBlocks(encoder, source, readers)
+            self._rows = self._blocks.count_rows()
+            return
         once = epochs == 1 and self._rows is not None and not self._sorted
         self._blocks = Blocks(encode, keep=not once or self.rows <= self._window * BLOCK_ROWS)
 
@@ -123,20 +133,22 @@ class Stream:
         with self._running.push(contextlib.ExitStack()) as threads:
             pieces = (
                 window.take(order[start : start + _PIECE_ROWS])
-                for window, order in threads.enter_context(in_background(windows, 1))
+                for window, order in self._ahead(windows, 1, threads)
                 for start in range(0, len(order), _PIECE_ROWS)
             )
-            shuffled = threads.enter_context(in_background(pieces, 2))
+            shuffled = self._ahead(pieces, 2, threads)
             threads.callback(stop.set)
             yield from regroup(shuffled, self.batch_size)
 
     def in_order(self) -> Iterator[Encoded]:
         """The batches of the rows as they stand."""
-        blocks = map(self._blocks.get, itertools.count())
-        found: Any = itertools.takewhile(lambda block: block is not None, blocks)
         with self._running.push(contextlib.ExitStack()) as threads:
-            ready = threads.enter_context(in_background(regroup(found, self.batch_size), 2))
-            yield from ready
+            yield from self._ahead(regroup(self._blocks.in_order(), self.batch_size), 2, threads)
+
+    def _ahead(self, items: Iterator[T], depth: int, threads: contextlib.ExitStack) -> Iterator[T]:
+        if isinstance(self._blocks, SharedBlocks):
+            return items  # exchanges must come in one order among the steps, so from their thread
+        return threads.enter_context(in_background(items, depth))
 
     def _windows(
         self, epoch: int, skip: int, rows: int, stop: threading.Event
@@ -149,20 +161,13 @@ class Stream:
             chosen = np.sort(blocks[start : start + self._window])
             sizes = np.minimum(rows - chosen * BLOCK_ROWS, BLOCK_ROWS)
             if skip < sizes.sum():
-                window = self._gather(chosen, sizes, stop)
+                window = self._blocks.gather(chosen.tolist(), stop)
+                if window is None or len(window) != sizes.sum():
+                    raise DataError("The data changed while it was read.", where=self._source.name)
                 keys = window.groups if self._grouped else None
                 order = self._shuffled(np.arange(len(window)), epoch, index, keys)
                 yield window, order[skip:]
             skip = max(skip - int(sizes.sum()), 0)
-
-    def _gather(self, indices: np.ndarray, sizes: np.ndarray, stop: threading.Event) -> Encoded:
-        blocks = []
-        for index, size in zip(indices.tolist(), sizes):
-            block = self._blocks.get(index, stop)
-            if block is None or len(block) != size:
-                raise DataError("The data changed while it was read.", where=self._source.name)
-            blocks.append(block)
-        return Encoded.concatenate(blocks)
 
     def _shuffled(
         self, items: np.ndarray, epoch: int, window: int, keys: np.ndarray | None = None

@@ -1,7 +1,8 @@
 """Reads typed tables: Parquet, Arrow IPC, and those already in memory."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 from jaxnet.errors import DataError
 from jaxnet.schema.files.limits import MAX_NESTING
 from jaxnet.schema.files.options import ReadOptions
-from jaxnet.schema.files.rows import BATCH_ROWS, SKIP_IN_PYTHON, Part
+from jaxnet.schema.files.rows import BATCH_ROWS, SKIP_IN_PYTHON, Part, Section
 from jaxnet.schema.files.storage import Stored
 from jaxnet.schema.files.values import TOO_DEEP, to_array
 
@@ -49,10 +50,17 @@ class _TypedPart(Part):
         """The top-level fields at these places."""
 
     def read(self, places: Sequence[int]) -> Iterator[tuple[list[pa.Array], np.ndarray]]:
+        return self._read(self.batches, 1, places)
+
+    def _read(
+        self,
+        batches: Callable[[list[int]], Iterator[pa.RecordBatch]],
+        row: int,
+        places: Sequence[int],
+    ) -> Iterator[tuple[list[pa.Array], np.ndarray]]:
         paths = [self._paths[place] for place in places]
         fields = sorted({path[0] for path in paths})
-        row = 1
-        for whole in self.batches(fields):
+        for whole in batches(fields):
             for start in range(0, whole.num_rows, BATCH_ROWS):
                 batch = whole.slice(start, BATCH_ROWS)
                 top = dict(zip(fields, batch.columns))
@@ -98,10 +106,24 @@ class ParquetPart(_TypedPart):
             **options,
         )
 
-    def batches(self, fields: list[int]) -> Iterator[pa.RecordBatch]:
+    def sections(self) -> list[Section]:
+        with self._stored.reading(), self._open() as file:
+            metadata = file.metadata
+        sections, row = [], 1
+        for group in range(metadata.num_row_groups):
+            rows = metadata.row_group(group).num_rows
+            batches = partial(self.batches, only=group, metadata=metadata)
+            sections.append(Section(self, partial(self._read, batches, row), rows))
+            row += rows
+        return sections
+
+    def batches(
+        self, fields: list[int], only: int | None = None, metadata: pq.FileMetaData | None = None
+    ) -> Iterator[pa.RecordBatch]:
         names = [self._schema.names[field] for field in fields]
-        with self._stored.reading(), self._open(read_dictionary=self._coded) as file:
-            for group in range(file.num_row_groups):
+        options = {"read_dictionary": self._coded, "metadata": metadata}
+        with self._stored.reading(), self._open(**options) as file:
+            for group in range(file.num_row_groups) if only is None else [only]:
                 facts = file.metadata.row_group(group)
                 fitting = _BATCH_BYTES * facts.num_rows // max(facts.total_byte_size, 1)
                 size = min(max(fitting, 256), BATCH_ROWS)
@@ -153,6 +175,7 @@ class TablePart(_TypedPart):
     def __init__(self, data: Any, options: ReadOptions) -> None:
         super().__init__("the table", options)
         self._table = _table_of(data)
+        self.size = self.rows = self._table.num_rows
         self.set_schema(self._table.schema)
 
     def batches(self, fields: list[int]) -> Iterator[pa.RecordBatch]:

@@ -92,6 +92,7 @@ class RecordsPart(_MappingPart):
     def __init__(self, records: Sequence[Mapping], options: ReadOptions) -> None:
         super().__init__("the table", options)
         self._records = records
+        self.size = self.rows = len(records)
         self.set_paths(records)
 
     def read(self, places: Sequence[int]) -> Iterator[tuple[list[pa.Array], np.ndarray]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -62,10 +62,16 @@ class Part(ABC):
         # A set, since every pass over the file meets the same bad rows again.
         self.skipped: set[int] = set()
         self.first_skipped = ""
+        self.size = 0  # a file's bytes, or a table's rows
+        self.rows: int | None = None  # once they have been counted
 
     @abstractmethod
     def read(self, places: Sequence[int]) -> Iterator[tuple[list[pa.Array], np.ndarray]]:
         """Batches of the columns at `places`, with each row's line or row number."""
+
+    def sections(self) -> list[Section]:
+        """Its pieces that can be read without the others, in order."""
+        return [Section(self, self.read, self.rows)]
 
     def find(self, names: Sequence[str]) -> list[int]:
         return find_columns(names, self.columns, self.name)
@@ -93,6 +99,14 @@ class Part(ABC):
             raise error from None
         self.first_skipped = self.first_skipped or f"{error.where}: {error.what}"
         self.skipped.update(positions)
+
+
+class Section(NamedTuple):
+    """Some consecutive rows of a part, or all of them."""
+
+    part: Part
+    read: Callable[[Sequence[int]], Iterator[tuple[list[pa.Array], np.ndarray]]]
+    rows: int | None
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from jaxnet.schema.files.columnar import ArrowPart, ParquetPart, TablePart
 from jaxnet.schema.files.delimited import DelimitedPart
 from jaxnet.schema.files.options import ReadOptions
 from jaxnet.schema.files.records import JsonLinesPart, RecordsPart
-from jaxnet.schema.files.rows import Part, Rows
+from jaxnet.schema.files.rows import Part, Rows, Section
 from jaxnet.schema.files.storage import Stored, find_files
 
 # Takes a batch and the number of rows before it, and returns the rows to keep.
@@ -30,8 +30,8 @@ class Source:
         self.skips_bad_rows = any(part.options.skip_bad_rows for part in parts)
         #: The number of rows, once they have all been read.
         self.rows: int | None = None
-        self._parts = parts
-        self._selectors: tuple[Selector, ...] = ()
+        self.parts = parts
+        self.selectors: tuple[Selector, ...] = ()
         self._selector_columns: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
@@ -40,49 +40,60 @@ class Source:
     @property
     def columns(self) -> list[str]:
         """The named columns of the first file. The others may hold them in any order."""
-        return [name for name in self._parts[0].columns if name]
+        return [name for name in self.parts[0].columns if name]
 
     def resolve(self, names: Sequence[str]) -> list[str]:
         """The first file's spelling of each name. Raises if any file lacks one."""
-        places = [part.find(names) for part in self._parts]
-        return [self._parts[0].columns[place] for place in places[0]]
+        places = [part.find(names) for part in self.parts]
+        return [self.parts[0].columns[place] for place in places[0]]
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Rows]:
         """All rows in order, a few megabytes at a time. No batch is empty."""
         wanted = self.columns if columns is None else columns
-        names = list(dict.fromkeys([*wanted, *self._selector_columns]))
-        places = [part.find(names) for part in self._parts]
-        seen, total = [0] * len(self._selectors), 0
-        for part, found in zip(self._parts, places):
-            for arrays, positions in part.read(found):
-                rows = Rows(dict(zip(names, arrays)), positions, part)
-                for index, select in enumerate(self._selectors):
-                    before, seen[index] = seen[index], seen[index] + len(rows)
-                    rows = select(rows, before)
-                if len(rows):
-                    total += len(rows)
-                    yield rows
+        self.resolve(list(dict.fromkeys([*wanted, *self._selector_columns])))
+        seen, total = [0] * len(self.selectors), 0
+        for part in self.parts:
+            for rows in self.selected(Section(part, part.read, None), wanted, seen):
+                total += len(rows)
+                yield rows
         self.rows = total
+
+    def selected(self, section: Section, columns: Sequence[str], seen: list[int]) -> Iterator[Rows]:
+        """The batches of a section, through as many selectors as `seen` has numbers.
+
+        These are the rows that each selector has been given before, and are counted on.
+        """
+        names, count = list(dict.fromkeys([*columns, *self._selector_columns])), 0
+        for arrays, positions in section.read(section.part.find(names)):
+            rows = Rows(dict(zip(names, arrays)), positions, section.part)
+            count += len(rows)
+            for index, select in enumerate(self.selectors[: len(seen)]):
+                before, seen[index] = seen[index], seen[index] + len(rows)
+                rows = select(rows, before)
+            if len(rows):
+                yield rows
+        if section.read == section.part.read:
+            section.part.rows = count
 
     def where(self, select: Selector, columns: Sequence[str] = ()) -> Source:
         """The rows that `select` keeps, which it decides from `columns`."""
-        view = Source(self._parts, self.name)
-        view._selectors = (*self._selectors, select)
+        view = Source(self.parts, self.name)
+        view.selectors = (*self.selectors, select)
         view._selector_columns = (*self._selector_columns, *columns)
         return view
 
     @property
     def skipped(self) -> int:
         """How many bad rows have been left out so far."""
-        return sum(len(part.skipped) for part in self._parts)
+        return sum(len(part.skipped) for part in self.parts)
 
     def notices(self) -> list[str]:
         """What the user should know about the reading so far."""
-        found = [notice for part in self._parts for notice in part.notices.values()]
+        found = [notice for part in self.parts for notice in part.notices.values()]
         if len(found) > _MOST_NOTICES:
             found[_MOST_NOTICES:] = [f"There are {len(found) - _MOST_NOTICES} more such notices."]
         if self.skipped:
-            first = next(part.first_skipped for part in self._parts if part.skipped)
+            first = next(part.first_skipped for part in self.parts if part.skipped)
             rows = "row" if self.skipped == 1 else "rows"
             found.append(f"Skipped {self.skipped:,} bad {rows}, such as {first}")
         return found
@@ -141,7 +152,10 @@ def _open_files(names: list[str], options: ReadOptions) -> Source:
     if not filled:
         raise DataError("The file is empty.", where=files[0].name)
     name = filled[0].name if len(filled) == 1 else f"{names[0]} ({len(filled)} files)"
-    return Source([_open_file(stored, options) for stored in filled], name)
+    parts = [_open_file(stored, options) for stored in filled]
+    for part, stored in zip(parts, filled):
+        part.size = os.path.getsize(stored.path)
+    return Source(parts, name)
 
 
 def _open_file(stored: Stored, options: ReadOptions) -> Part:

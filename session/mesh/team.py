@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,9 +11,10 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxnet.errors import JaxnetError, RunError
+from jaxnet.ops.padding import capacity_for
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +47,23 @@ class Team:
         rows = multihost_utils.process_allgather(np.frombuffer(text.ljust(room), np.uint8))
         return [json.loads(row.tobytes()) for row in np.asarray(rows)]
 
+    def buffers(self, own: bytes) -> list[memoryview]:
+        """Everyone's bytes, which must be whole 64-bit words. Sizes may differ by any amount."""
+        sizes = self.numbers([len(own) // 4])[:, 0].astype(np.int64)
+        edges = np.concatenate([[0], sizes.cumsum()])
+        # Each fills its own stretch of a buffer of zeros, and the buffers are added up.
+        words = np.zeros((1, max(capacity_for(edges[-1]), 1 << 12)), np.uint32)
+        words[0, edges[self.index] : edges[self.index + 1]] = np.frombuffer(own, np.uint32)
+        one_each = {device.process_index: device for device in jax.devices()}
+        mesh = Mesh([one_each[index] for index in range(self.size)], ("processes",))
+        split, whole = (
+            NamedSharding(mesh, PartitionSpec("processes")),
+            NamedSharding(mesh, PartitionSpec()),
+        )
+        stacked = jax.make_array_from_process_local_data(split, words)
+        total = np.asarray(jax.jit(_added_up, out_shardings=whole)(stacked))
+        return [total[start:stop].data.cast("B") for start, stop in itertools.pairwise(edges)]
+
     def each(self, work: Callable[[], Any]) -> list[Any]:
         """Everyone's result of `work`. If it fails in one process, it raises in all."""
         try:
@@ -72,6 +91,10 @@ class Team:
                         got=f"{value} in process 0, and {other.get(name)} in process {index}",
                         fix="give them the same files, options and version of jaxnet",
                     )
+
+
+def _added_up(stacked: jax.Array) -> jax.Array:
+    return stacked.sum(0, dtype=stacked.dtype)
 
 
 ALONE = Team()
