@@ -5,8 +5,8 @@ from __future__ import annotations
 import jax
 import jax.numpy as jnp
 
-from jaxnet.ops.checks import require
-from jaxnet.ops.padding import Rows, counted, masked
+from jaxnet.ops.checks import require, require_same_rows
+from jaxnet.ops.padding import Rows, counted, masked, resized
 from jaxnet.ops.registry import operator
 
 
@@ -30,10 +30,13 @@ def ranking_loss(
     The loss to minimize is scaled by the rows that have a weight over `batch_size`, so that the
     rows of a short last batch count no more than others.
     """
-    z, y, w = masked(logits), masked(labels), masked(weights)
+    given = {"logits": logits, "labels": labels, "weights": weights}
+    given |= {"groups": groups} if pairwise and groups is not None else {}
+    require_same_rows(given)
+    z, y, w, *grouping = (resized(masked(x), logits.shape[0]) for x in given.values())
     costs = 0.5 * (z - y) ** 2 if squared else jax.nn.softplus(z) - y * z
-    if pairwise and groups is not None:
-        group = masked(groups)
+    if grouping:
+        (group,) = grouping
         rivals = (group[:, None] == group) & (w > 0)
         outranks = rivals[:, :, None] & (y[:, None] > y)
         regret = jnp.sum(jax.nn.softplus(z - z[:, None]), axis=1, where=outranks)
