@@ -1,8 +1,4 @@
-"""Stops glibc from handing a step's scratch memory back to the system after every step.
-
-XLA's CPU backend allocates its temporaries with malloc on each call. By default glibc unmaps them
-on release, so each step faults in megabytes of fresh pages, which costs up to a tenth of its time.
-"""
+"""What the engine asks of Linux's memory management, for the speed of steps on a CPU."""
 
 from __future__ import annotations
 
@@ -10,9 +6,19 @@ import ctypes
 import functools
 import os
 import platform
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+
+from jaxnet.ops.bags import native
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # mallopt's parameters
 _MIB = 1 << 20
+_HUGE_PAGE = 2 * _MIB
+_MADV_HUGEPAGE, _MADV_COLLAPSE = 14, 25
+STEPS_BEFORE_HUGE_PAGES = 4  # moving a table copies it, which a short run would not earn back
 
 
 @functools.cache
@@ -24,6 +30,10 @@ def _glibc() -> ctypes.CDLL | None:
 
 @functools.cache
 def keep_scratch_memory() -> None:
+    """XLA allocates its temporaries with malloc on each call, and glibc would unmap them after it.
+
+    Faulting those pages in again costs up to a tenth of a step's time.
+    """
     if libc := _glibc():
         libc.mallopt(_MMAP_THRESHOLD, 32 * _MIB)
         libc.mallopt(_TRIM_THRESHOLD, 128 * _MIB)
@@ -34,3 +44,21 @@ def release_free_memory() -> None:
     """The compiler leaves tens of megabytes behind."""
     if libc := _glibc():
         libc.malloc_trim(0)
+
+
+def prefer_huge_pages(tables: Iterable[Any]) -> None:
+    """Spares each random row its page walk. The kernel does this by itself, where it is in use."""
+    if sys.platform != "linux" or native.available():
+        return
+    for table in tables:
+        if not isinstance(table, jax.Array) or table.nbytes < 2 * _HUGE_PAGE:
+            continue
+        for shard in table.addressable_shards:
+            if shard.device.platform == "cpu":
+                start = shard.data.unsafe_buffer_pointer()
+                first, last = -(-start // _HUGE_PAGE), (start + shard.data.nbytes) // _HUGE_PAGE
+                size = max(last - first, 0) * _HUGE_PAGE
+                for advice in (_MADV_HUGEPAGE, _MADV_COLLAPSE):  # either may be refused, harmlessly
+                    ctypes.CDLL(None).madvise(
+                        ctypes.c_void_p(first * _HUGE_PAGE), ctypes.c_size_t(size), advice
+                    )

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxnet.engine import allocator
 from jaxnet.engine.compiling import compile_jaxpr
 from jaxnet.engine.replay import Recipe, Replay, Replayed, sliced
 from jaxnet.engine.run_state import RunState
@@ -39,6 +40,7 @@ class Program:
     ) -> None:
         self._constants: dict[str, np.ndarray] = {}
         self._tables, self._donated = list(tables), tuple(tables.values())
+        self._runs = 0
         self._limits: np.ndarray | None = None
         self._now: list[str] = []
         self._later: list[str] = []
@@ -84,6 +86,9 @@ class Program:
         for at in self._donated:
             if not is_donatable(inputs[at]):
                 inputs[at] = jnp.array(inputs[at], copy=True).block_until_ready()
+        self._runs += 1
+        if self._runs == allocator.STEPS_BEFORE_HUGE_PAGES:
+            allocator.prefer_huge_pages(inputs[at] for at in self._donated)
         outputs: Sequence[Any] = self._executable(*inputs)
         store.write(zip(self._tables, outputs))
         return outputs

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
-from jaxnet.ops.bags import batched
+from jaxnet.ops.bags import batched, portable
 from jaxnet.ops.bags.layout import Bags, Read, averaged, list_of_each_id
 
 AXIS = "shards"
@@ -108,7 +108,7 @@ def _own_ids(bags: Bags, shards: int) -> Bags:
 
 
 def _findings(tables: Sequence[ShardedTable], bags: Bags, reads: Sequence[Read]) -> jax.Array:
-    """As `portable.pool` gives them. A bad id is laid to the smallest table that reads it."""
+    """As `portable.findings` gives them. A bad id is laid to the smallest table that reads it."""
     features, rows = np.array([r.feature for r in reads]), np.array([t.rows for t in tables])
     limits = np.full(len(bags.counts) + 1, np.iinfo(np.int32).max, np.int32)
     np.minimum.at(limits, features, rows)
@@ -116,11 +116,8 @@ def _findings(tables: Sequence[ShardedTable], bags: Bags, reads: Sequence[Read])
     bad = (bags.ids < 0) | (bags.ids >= jnp.asarray(limits)[owners])
     places = jnp.arange(len(bags.ids), dtype=jnp.int32) - starts[owners]
     first = bags.counts.at[jnp.where(bad, owners, len(limits))].min(places, **_DROP)
-    counts, lengths = bags.counts[features], bags.lengths[features]
-    first_bad = jnp.where(limits[features] == rows, first[features], counts)
-    totals = jnp.sum(lengths, 1, dtype=bags.ids.dtype)
-    bad_ids = bags.ids[starts[features] + first_bad]
-    return jnp.stack([lengths.min(1), totals, counts, first_bad, bad_ids])
+    first_bad = jnp.where(limits[features] == rows, first[features], bags.counts[features])
+    return portable.findings(bags, reads, first_bad)
 
 
 def _shares(

@@ -22,7 +22,9 @@ _SLOTS_PER_ID = 32  # clearing this many is still cheaper than hashing
 def _claim(slots: jax.Array, wanted: jax.Array, size: int) -> jax.Array:
     """For each position, the one that got its slot."""
     places = jnp.arange(len(slots), dtype=jnp.int32)
-    table = jnp.zeros(size, jnp.int32).at[jnp.where(wanted, slots, size)].set(places, **_DROP)
+    # Any filling would do. XLA would keep a constant one aside, and copy it for each use.
+    table = jnp.full(size, slots[0], jnp.int32)
+    table = table.at[jnp.where(wanted, slots, size)].set(places, **_DROP)
     return table.at[slots].get(mode="clip")
 
 
@@ -40,6 +42,13 @@ def _claim_hashed(ids: jax.Array, wanted: jax.Array) -> jax.Array:
     return jax.lax.while_loop(lambda state: jnp.any(state[1]), attempt, start)[0]
 
 
+def representatives(ids: jax.Array, wanted: jax.Array, bound: int | None = None) -> jax.Array:
+    """For each wanted position, the one that stands for all with its id. See `find_repeats`."""
+    if bound is not None and bound <= _SLOTS_PER_ID * len(ids):
+        return _claim(ids.astype(jnp.int32), wanted, bound)
+    return _claim_hashed(ids, wanted)
+
+
 def find_repeats(
     ids: jax.Array, wanted: jax.Array, bound: int | None = None
 ) -> tuple[Padded, jax.Array]:
@@ -49,10 +58,7 @@ def find_repeats(
     `len(ids)`, so that scatters in "drop" mode pass over both. Wanted ids lie in [0, `bound`).
     """
     size = len(ids)
-    if bound is not None and bound <= _SLOTS_PER_ID * size:
-        chosen = _claim(ids.astype(jnp.int32), wanted, bound)
-    else:
-        chosen = _claim_hashed(ids, wanted)
+    chosen = representatives(ids, wanted, bound)
     is_chosen = wanted & (chosen == jnp.arange(size, dtype=jnp.int32))
     ranks = jnp.cumsum(is_chosen, dtype=jnp.int32)
     places = jnp.where(wanted, ranks[chosen] - 1, size)

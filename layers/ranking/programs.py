@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxnet import engine
+from jaxnet.engine import allocator
 from jaxnet.functional import Batch, NetFunctions, State
 from jaxnet.layers.ranking import losses  # noqa: F401  (a stored train net holds RankingLoss)
 from jaxnet.layers.ranking.nets import Nets
@@ -29,6 +30,7 @@ class Programs:
 
     team = ALONE
     placement: Placement | None = None
+    _steps = 0
 
     def __init__(self, nets: Nets, dense_optimizer: Any = None) -> None:
         self.nets, self.dense_optimizer = nets, dense_optimizer
@@ -74,6 +76,9 @@ class Programs:
 
     def step(self, state: State, rows: Encoded, batch_size: int) -> tuple[State, jax.Array]:
         """Starts a training step, which uses `state` up. Returns the new state and the loss."""
+        self._steps += 1
+        if self._steps == allocator.STEPS_BEFORE_HUGE_PAGES:
+            allocator.prefer_huge_pages(jax.tree.leaves(state))
         state, outputs = self._train_step(state, self.full_batch(rows, batch_size, train=True))
         return state, outputs["loss"]
 

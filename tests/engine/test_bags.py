@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxnet.ops.bags import native, portable
+from jaxnet.ops.bags import chunked, native, portable
 from jaxnet.ops.bags.layout import ADAGRAD, ROW_WISE_ADAGRAD, SGD, Bags, Read
 from jaxnet.ops.repeats import find_repeats
 
@@ -16,14 +16,14 @@ needs_kernel = pytest.mark.skipif(not native.available(), reason="the kernel is 
 class Case:
     """Odd widths, empty lists, one id throughout, bad ids, and a feature that two tables read."""
 
-    def __init__(self, seed, lists=None, longest=None):
+    def __init__(self, seed, lists=None, longest=None, rows=None, widths=None):
         rng = np.random.default_rng(seed)
         lists = lists or int(rng.choice([1, 5, 70]))
         longest = longest or rng.choice([1, 3, 30], (2, 1))
         lengths = rng.integers(0, longest + 1, (2, lists)).astype(np.int32)
         self.reads = tuple(Read(f, bool(rng.integers(2))) for f in (0, 1, 0))
-        self.rule, rows = seed % 3, int(rng.choice([1, 9, 5000]))
-        widths = rng.choice([1, 3, 16, 24, 77, 130], 3)
+        self.rule, rows = seed % 3, rows or int(rng.choice([1, 9, 5000]))
+        widths = np.array(widths or rng.choice([1, 3, 16, 24, 77, 130], 3))
         self.tables = [rng.standard_normal((rows, width), np.float32) for width in widths]
         shapes = {SGD: [], ADAGRAD: [t.shape for t in self.tables], ROW_WISE_ADAGRAD: [rows] * 3}
         self.moments = [rng.random(shape, np.float32) for shape in shapes[self.rule]]
@@ -114,8 +114,25 @@ def test_the_definition_matches_a_loop(seed):
     Case(seed).check(portable, in_chunks=False)
 
 
-def test_so_does_the_definition_in_chunks():
-    Case(5, lists=1100, longest=30).check(portable, in_chunks=True)
+@pytest.mark.parametrize(
+    "seed", [5, 7, *(pytest.param(n, marks=pytest.mark.slow) for n in range(8, 38))]
+)
+def test_so_does_the_definition_in_chunks(seed, monkeypatch):
+    monkeypatch.setattr(chunked, "CHUNK", 64)
+    Case(seed, lists=70, longest=30).check(portable, in_chunks=True)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_more_repeated_ids_than_one_round_has_room_for(seed, monkeypatch):
+    monkeypatch.setattr(chunked, "CHUNK", 64)
+    case = Case(seed, lists=60, longest=30, rows=400)
+    uses = np.bincount(case.bags.ids[: case.bags.counts[0]])
+    assert (uses == 1).any() and (uses > 1).sum() > 2 * case.bags.widest // 8
+    case.check(portable, in_chunks=True)
+
+
+def test_like_tables_are_handled_as_one():
+    Case(1, lists=70, longest=30, widths=[16, 16, 16]).check(portable, in_chunks=False)
 
 
 @needs_kernel

@@ -13,7 +13,7 @@ import numpy as np
 from jaxnet.ops.padding import capacity_for
 
 SGD, ADAGRAD, ROW_WISE_ADAGRAD = range(3)  # the kernel has the same numbers
-FINDINGS = 5  # see portable.pool
+FINDINGS = 5  # see portable.findings
 
 
 @jax.tree_util.register_dataclass
