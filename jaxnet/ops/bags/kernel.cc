@@ -93,10 +93,11 @@ struct Piece {
 // Scratch space that a thread keeps from call to call, aligned to a cache line.
 template <typename T>
 struct Scratch {
-  std::vector<T> memory;
+  std::unique_ptr<T[]> memory;  // not cleared, so the room to grow costs nothing until it is used
+  size_t room = 0;
   T* of(size_t size) {
-    if (memory.size() < size + 16) memory.resize(2 * size + 16);
-    return memory.data() + (-reinterpret_cast<uintptr_t>(memory.data()) % 64) / sizeof(T);
+    if (room < size + 16) memory.reset(new T[room = 2 * size + 16]);
+    return memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) % 64) / sizeof(T);
   }
 };
 

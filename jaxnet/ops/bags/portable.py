@@ -52,8 +52,8 @@ def _sum_lists(
     lists, size = xs.lengths.shape[1], xs.rows.shape[1]
     if single:
         ends = jnp.cumsum(xs.lengths, 1, jnp.int32)
-        stacked = xs, ends - xs.lengths, ends
-        return [_run_sums(table, *part(stacked, at), 1) for at, table in enumerate(tables)]
+        starts = ends - xs.lengths
+        return [_run_sums(x, part(xs, at), starts[at], ends[at], 1) for at, x in enumerate(tables)]
     run = _RUN if size >= _RUN * lists else 2
     most = -(-size // run) + lists
     most += -most % chunked.CHUNK if most > chunked.CHUNK else 0
