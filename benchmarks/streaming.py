@@ -94,7 +94,7 @@ def measure_rate(path: Path, rows: int, repeats: int) -> bool:
     started = time.perf_counter()
     ranker = Ranker(source, "label", min_count=1, progress=False)
     print(f"vocabularies and model: {rows / (time.perf_counter() - started):10,.0f} rows/s")
-    step, state = engine.jit(ranker.train_step, donate_argnums=0), ranker.state
+    step, state = engine.jit_step(ranker.train_step), ranker.state
 
     def rate(batches: Iterable[Any]) -> float:
         nonlocal state

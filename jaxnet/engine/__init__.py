@@ -2,7 +2,7 @@
 
 from jaxnet.engine.arguments import arguments_of
 from jaxnet.engine.calling import NeedsHost, NeedsValue, Obstacle
-from jaxnet.engine.compiling import compilations, jit
+from jaxnet.engine.compiling import compilations, jit, jit_step
 from jaxnet.engine.host import KEEP, HostContext, host_operator
 from jaxnet.engine.inference import infer
 from jaxnet.engine.runner import Runner
@@ -25,6 +25,7 @@ __all__ = [
     "host_operator",
     "infer",
     "jit",
+    "jit_step",
     "operator_names",
     "set_seed",
     "to_host",

@@ -16,7 +16,9 @@ from jaxnet.engine import allocator
 
 _FOR_SPEED: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 # On x86, Eigen does large matrix products a tenth quicker than YNNPACK, and small ones slower.
-_FOR_LARGE_PRODUCTS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
+_FOR_LARGE_PRODUCTS = _FOR_SPEED | {
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"
+}
 _LARGE_PRODUCT = 1 << 19  # elements in an operand
 # A program on a few numbers spends its life being compiled; these make that five times quicker.
 _FOR_QUICK_START = {
@@ -35,6 +37,24 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     return jax.jit(function, compiler_options=_FOR_SPEED if on_cpu else None, **options)
 
 
+def jit_step(train_step: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """`jit` for a training loop: donates the state, and picks options by the batch's shapes."""
+    plain = jit(train_step, donate_argnums=0)
+    if jax.default_backend() != "cpu":
+        return plain
+    large = jax.jit(train_step, donate_argnums=0, compiler_options=_FOR_LARGE_PRODUCTS)
+    chosen: dict[Hashable, Any] = {}
+
+    def step(state: Any, batch: Any) -> Any:
+        shapes = tuple(x.shape for x in jax.tree.leaves(batch))
+        if shapes not in chosen:
+            options = _for_speed(plain.trace(state, batch).jaxpr.jaxpr)
+            chosen[shapes] = plain if options is _FOR_SPEED else large
+        return chosen[shapes](state, batch)
+
+    return step
+
+
 def _work_in(jaxpr: Any) -> tuple[int, int]:
     """Its equations and the elements that they write, nested programs included."""
     equations, elements = len(jaxpr.eqns), 0
@@ -47,9 +67,11 @@ def _work_in(jaxpr: Any) -> tuple[int, int]:
     return equations, elements
 
 
-def _has_large_product(jaxpr: Any) -> bool:
+def _for_speed(jaxpr: Any) -> dict[str, Any]:
     products = [e for e in jaxpr.eqns if e.primitive.name == "dot_general"]
-    return any(var.aval.size >= _LARGE_PRODUCT for e in products for var in e.invars)
+    is_large = any(var.aval.size >= _LARGE_PRODUCT for e in products for var in e.invars)
+    use_eigen = is_large and platform.machine() == "x86_64"
+    return _FOR_LARGE_PRODUCTS if use_eigen else _FOR_SPEED
 
 
 _compilations = 0
@@ -66,13 +88,12 @@ def compile_jaxpr(closed: Any, donated: tuple[int, ...] = ()) -> tuple[Callable[
     _compilations += 1
     equations, elements = _work_in(closed.jaxpr)
     options: Any = None
+    for_speed = False
     if jax.default_backend() == "cpu":
-        options = _FOR_QUICK_START if elements < _TINY else _FOR_SPEED
+        for_speed = elements >= _TINY
+        options = _for_speed(closed.jaxpr) if for_speed else _FOR_QUICK_START
     function = functools.partial(jax.core.eval_jaxpr, closed.jaxpr, closed.consts)
     shapes = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in closed.in_avals]
-    for_speed = options is _FOR_SPEED
-    if for_speed and platform.machine() == "x86_64" and _has_large_product(closed.jaxpr):
-        options = options | _FOR_LARGE_PRODUCTS
     executable = jax.jit(function, donate_argnums=donated).lower(*shapes).compile(options)
     if for_speed:
         allocator.release_free_memory()

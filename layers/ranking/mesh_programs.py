@@ -32,7 +32,7 @@ class MeshPrograms(Programs):
         self._spread = spread = MeshFunctions(self.functions, mesh, shard)
         self.team, self.placement = Team.of(spread.mesh), spread.placement
         self.scores = engine.jit(lambda params, batch: spread.apply(params, batch)["scores"])
-        self._train_step = engine.jit(spread.train_step, donate_argnums=0)
+        self._train_step = engine.jit_step(spread.train_step)
 
     def put(self, tree: T) -> T:
         placement = self._spread.placement

@@ -49,7 +49,7 @@ class Programs:
             lambda params, batch: self.functions.apply(params, batch)["scores"]
         )
         self._init = engine.jit(self.functions.init)
-        self._train_step = engine.jit(self.functions.train_step, donate_argnums=0)
+        self._train_step = engine.jit_step(self.functions.train_step)
 
     def put(self, tree: T) -> T:
         """Host arrays on the device. They may share memory, so the caller must not change them."""

@@ -121,6 +121,11 @@ def index_hash(indices: jax.Array, *, seed: int = 0, modulo: int = 2**31 - 1) ->
     """
     ids = buffer_of(indices)
     expect(ids.dtype in (np.int32, np.int64), "indices must be int32 or int64", got=str(ids.dtype))
+    expect(
+        ids.dtype == indices.dtype,
+        "int64 ids would be hashed as int32, which sends them to other places",
+        fix="call under jax.enable_x64(True), or pass int32 ids if those are meant",
+    )
     limit, bits = int(np.iinfo(ids.dtype).max), 8 * ids.dtype.itemsize
     expect(0 < modulo <= limit, f"modulo must be from 1 to {limit}", got=str(modulo))
     hashed = jnp.asarray(np.uint64(0xDEADBEEF * seed % 2**64).astype(ids.dtype))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from jaxnet import ops
+from jaxnet.errors import OperatorError
 
 RNG = np.random.default_rng(0)
 DATA = np.float32([[-1, 0.5], [1, 0.25], [1.5, 3], [2, 0], [9, 1]])
@@ -47,6 +48,11 @@ def test_hashes_are_those_of_caffe2(run):
     with jax.enable_x64(True):
         wide = run(ops.index_hash, np.int64([5, -3, 2**40]), seed=3, modulo=1000)
     assert wide.tolist() == [138, 123, 862]
+
+
+def test_int64_ids_are_never_hashed_as_int32():
+    with pytest.raises(OperatorError, match="hashed as int32"):
+        ops.index_hash(np.int64([5, -3]))
 
 
 GROUPS = np.array([4, 0, 1, 3, 2])
