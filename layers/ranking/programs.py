@@ -98,6 +98,10 @@ class Programs:
     def batch(self, rows: Encoded, pad_to: int | None, *, train: bool) -> Batch:
         return self.functions.batch(self.nets.feeds(rows, train), pad_to, train, check_ids=False)
 
+    def copy(self, params: Arrays) -> Arrays:
+        """A copy that is made where the arrays are, and lies as they do."""
+        return jax.tree.map(lambda x: jax.device_put(x, x.sharding, may_alias=False), params)
+
     def blend(self, average: Arrays, params: Arrays, share: float) -> Arrays:
         """Moves `average`, which it uses up, a `share` of the way to `params`."""
         return _blend(average, params, np.float32(share))

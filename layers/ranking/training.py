@@ -168,7 +168,7 @@ class Trainer:
             share = 1 - (position.averaged_at / position.total_steps) ** _AVERAGE_POWER
             run.average = self._programs.blend(run.average, run.state.params, share)
         else:
-            run.average = self._programs.put(self._programs.fetch(run.state.params))
+            run.average = self._programs.copy(run.state.params)
         position.averaged_at = position.total_steps
 
     def _validate(self) -> None:

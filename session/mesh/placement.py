@@ -134,8 +134,9 @@ class Placement:
 
         def shard(at: int) -> jax.Array:
             rows = read(at, count)
-            padded = np.pad(rows, [(0, block - len(rows))] + [(0, 0)] * len(row))
-            placed: jax.Array = jax.device_put(padded, self.mesh.devices[at])
+            if len(rows) < block:
+                rows = np.pad(rows, [(0, block - len(rows))] + [(0, 0)] * len(row))
+            placed: jax.Array = jax.device_put(rows, self.mesh.devices[at]).block_until_ready()
             return placed
 
         shards = jax.make_array_from_single_device_arrays(
