@@ -30,7 +30,8 @@ namespace ffi = xla::ffi;
 
 namespace {
 
-constexpr int kAhead = 16;              // rows between a prefetch and its use
+constexpr int kAhead = 16;  // ids between a prefetch and its use, at the least
+constexpr int kBurst = 64;  // rows prefetched at a time: page walks overlap only if close together
 constexpr int64_t kFloatsPerThread = 1 << 17;  // with less to do, waking a thread costs more
 constexpr int kListsPerTask = 512;
 constexpr uint32_t kBad = 1u << 31;       // in place of a row number; tables have fewer rows
@@ -58,9 +59,10 @@ struct Job {
   int rule;
 };
 
+// Into the second cache, which can wait for more lines at once than the first.
 INLINE void prefetch(const float* row, int64_t width) {
-  for (int64_t at = 0; at < width; at += 16) __builtin_prefetch(row + at);
-  if (width % 16) __builtin_prefetch(row + width - 1);
+  for (int64_t at = 0; at < width; at += 16) __builtin_prefetch(row + at, 0, 2);
+  if (width % 16 && width > 1) __builtin_prefetch(row + width - 1, 0, 2);
 }
 
 // Calls body.operator()<N>(column) over a row, in pieces whose fixed sizes stay in registers.
@@ -123,19 +125,21 @@ template <int Lanes>
 INLINE int32_t pool_lists(const Job& job, const Table table, int64_t width, int64_t first, int64_t last) {
   thread_local Scratch<uint32_t> scratch;
   const int32_t base = table.offsets[first], count = table.offsets[last] - base;
-  uint32_t* rows = scratch.of(count + kAhead);
+  uint32_t* rows = scratch.of(count);
   const bool any_bad = row_numbers(job, table, base, base + count, rows);
-  std::fill_n(rows + count, kAhead, 0);
   const float* weights = job.weights ? job.weights + base : nullptr;
   float* const pooled = job.pooled + table.column;
   const int64_t stride = job.stride;
+  int32_t fetched = 0;
   for (int64_t list = first; list < last; ++list) {
     const int32_t begin = table.offsets[list] - base, end = table.offsets[list + 1] - base;
     prefetch(pooled + std::min(list + 8, last - 1) * stride, width);
     in_pieces(width, [&]<int N>(int64_t column) __attribute__((always_inline)) {
       Piece<N, Lanes> sum;
       for (int32_t at = begin; at < end; ++at) {
-        if (column == 0) prefetch(table.data + (rows[at + kAhead] & ~kBad) * width, width);
+        if (fetched - at < kAhead)
+          for (const int32_t stop = fetched + std::min(kBurst, count - fetched); fetched < stop; ++fetched)
+            prefetch(table.data + (rows[fetched] & ~kBad) * width, width);
         sum.add(table.data + (rows[at] & ~kBad) * width + column, weights ? weights[at] : 1.f);
       }
       if (table.mean)
@@ -155,7 +159,7 @@ struct Repeats {
   struct Use { int32_t next, list; };
   const uint32_t* rows;  // at each place
   const Use* uses;       // at each place
-  const int32_t* heads;  // the first place of each distinct id, then kAhead harmless ones
+  const int32_t* heads;  // the first place of each distinct id
   int32_t distinct;
 };
 
@@ -168,7 +172,7 @@ INLINE Repeats find_repeats(const Job& job, const Table& table, uint32_t part, u
   const int32_t count = table.offsets[job.lists] - table.start;
   uint32_t* __restrict rows = row_space.of(count + 1);
   Repeats::Use* __restrict uses = use_space.of(count + 1);
-  int32_t* __restrict heads = head_space.of(count + 1 + kAhead);
+  int32_t* __restrict heads = head_space.of(count + 1);
   row_numbers(job, table, table.start, table.start + count, rows);
   rows[count] = 0;
   // Sixteen neighbours go to one thread, since their row-wise moments share a cache line.
@@ -181,7 +185,7 @@ INLINE Repeats find_repeats(const Job& job, const Table& table, uint32_t part, u
   for (int32_t at = 0, list = 0; at < count; ++at) uses[at].list = list += heads[at];
 
   int bits = 4;
-  while (bits < 31 && (int64_t{1} << bits) < 4 * std::min<int64_t>(count, table.rows)) ++bits;
+  while (bits < 31 && (int64_t{1} << bits) < 2 * std::min<int64_t>(count, table.rows)) ++bits;
   const uint32_t mask = (uint32_t{1} << bits) - 1;
   int32_t* __restrict slots = slot_space.of(mask + size_t{1});  // the latest place seen of each id
   std::fill_n(slots, mask + size_t{1}, count);
@@ -204,7 +208,6 @@ INLINE Repeats find_repeats(const Job& job, const Table& table, uint32_t part, u
     heads[distinct] = at;
     distinct += is_first;
   }
-  std::fill_n(heads + distinct, kAhead, count);
   return {rows, uses, heads, distinct};
 }
 
@@ -262,11 +265,14 @@ INLINE void update_rows(const Job& job, const Table table, int64_t width, const 
 
   const float* weights = job.weights ? job.weights + table.start : nullptr;
   const int32_t end = table.offsets[lists] - table.start, rule = job.rule;
-  for (int32_t at = 0; at < repeats.distinct; ++at) {
-    const int64_t next = repeats.rows[repeats.heads[at + kAhead]];
-    prefetch(table.data + next * width, width);
-    if (rule == kAdagrad) prefetch(table.moments + next * width, width);
-    if (rule == kRowWiseAdagrad) __builtin_prefetch(table.moments + next);
+  for (int32_t at = 0, fetched = 0; at < repeats.distinct; ++at) {
+    if (fetched - at < kAhead)
+      for (const int32_t stop = fetched + std::min(kBurst, repeats.distinct - fetched); fetched < stop; ++fetched) {
+        const int64_t next = repeats.rows[repeats.heads[fetched]];
+        prefetch(table.data + next * width, width);
+        if (rule == kAdagrad) prefetch(table.moments + next * width, width);
+        if (rule == kRowWiseAdagrad) prefetch(table.moments + next, 1);
+      }
     int uses = 0;
     in_pieces(width, [&]<int N>(int64_t column) __attribute__((always_inline)) {
       Piece<N, Lanes> total;
