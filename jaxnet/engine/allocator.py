@@ -18,7 +18,7 @@ _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # mallopt's parameters
 _MIB = 1 << 20
 _HUGE_PAGE = 2 * _MIB
 _MADV_HUGEPAGE, _MADV_COLLAPSE = 14, 25
-STEPS_BEFORE_HUGE_PAGES = 4  # moving a table copies it, which a short run would not earn back
+STEPS_BEFORE_SETTLING = 4  # a shorter run would not earn back the time that it takes
 
 
 @functools.cache
@@ -46,7 +46,13 @@ def release_free_memory() -> None:
         libc.malloc_trim(0)
 
 
-def prefer_huge_pages(tables: Iterable[Any]) -> None:
+def settle(tables: Iterable[Any]) -> None:
+    """For a run that has shown that it will last: gives back what its start used, moves tables."""
+    release_free_memory()
+    _prefer_huge_pages(tables)
+
+
+def _prefer_huge_pages(tables: Iterable[Any]) -> None:
     """Spares each random row its page walk. The kernel does this by itself, where it is in use."""
     if sys.platform != "linux" or native.available():
         return

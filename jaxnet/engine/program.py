@@ -87,8 +87,8 @@ class Program:
             if not is_donatable(inputs[at]):
                 inputs[at] = jnp.array(inputs[at], copy=True).block_until_ready()
         self._runs += 1
-        if self._runs == allocator.STEPS_BEFORE_HUGE_PAGES:
-            allocator.prefer_huge_pages(inputs[at] for at in self._donated)
+        if self._runs == allocator.STEPS_BEFORE_SETTLING and self._donated:
+            allocator.settle(inputs[at] for at in self._donated)
         outputs: Sequence[Any] = self._executable(*inputs)
         store.write(zip(self._tables, outputs))
         return outputs

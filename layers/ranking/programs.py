@@ -77,8 +77,8 @@ class Programs:
     def step(self, state: State, rows: Encoded, batch_size: int) -> tuple[State, jax.Array]:
         """Starts a training step, which uses `state` up. Returns the new state and the loss."""
         self._steps += 1
-        if self._steps == allocator.STEPS_BEFORE_HUGE_PAGES:
-            allocator.prefer_huge_pages(jax.tree.leaves(state))
+        if self._steps == allocator.STEPS_BEFORE_SETTLING:
+            allocator.settle(jax.tree.leaves(state))
         state, outputs = self._train_step(state, self.full_batch(rows, batch_size, train=True))
         return state, outputs["loss"]
 
