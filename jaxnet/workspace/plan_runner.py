@@ -9,6 +9,7 @@ from typing import Any
 from jaxnet.engine import Runner, Store, to_host
 from jaxnet.errors import RunError
 from jaxnet.host.blobs import RootedStore, truth_of
+from jaxnet.host.flow import turns
 from jaxnet.host.flow.cancellation import Cancellation
 from jaxnet.host.flow.support import FLAGS
 from jaxnet.ops.signature import nearest
@@ -35,7 +36,7 @@ class _Run:
 
         def work(action: Action, done: threading.Event) -> None:
             try:
-                with self.cancellation:
+                with self.cancellation, turns.taking_part():
                     action()
             except BaseException as error:
                 self.fail(error)
@@ -140,10 +141,10 @@ class _Binder:
     def _loop(self, step: Any) -> Action:
         parts, check = self._parts(step), self._run.cancellation.check
         if not step.should_stop_blob:
-            turns = step.num_iter if step.HasField("num_iter") else 1
+            count = step.num_iter if step.HasField("num_iter") else 1
 
             def repeat() -> None:
-                for _ in range(turns):
+                for _ in range(count):
                     for part in parts:
                         check()
                         part()

@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 from jaxnet.errors import OperatorError
-from jaxnet.host.flow import cancellation
+from jaxnet.host.flow import cancellation, turns
 from jaxnet.ops.checks import expect
 
 Item = tuple[Any, ...]
@@ -46,6 +46,7 @@ class BlobsQueue:
         """Waits for room. Returns False, having put nothing, if the queue is closed."""
         self.check_width(len(item))
         run = self._watched()
+        turns.take()
         with self._lock:
             while len(self._items) >= self.capacity and not self.closed:
                 expect(
@@ -64,6 +65,7 @@ class BlobsQueue:
     def get(self, timeout: float = 0.0) -> Item | None:
         """Waits for an item, for ever if `timeout` is 0. Returns None once closed and empty."""
         run = self._watched()
+        turns.take()
         deadline = time.monotonic() + timeout if timeout > 0 else None
         with self._lock:
             while not self._items and not self.closed:
@@ -91,7 +93,8 @@ class BlobsQueue:
             run.check()
         self._waiting += 1
         try:
-            ready.wait(left)
+            with turns.waiting():
+                ready.wait(left)
         finally:
             self._waiting -= 1
         if run is not None and run.cancelled:

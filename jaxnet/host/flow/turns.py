@@ -1,0 +1,87 @@
+"""Lets the quick stages of a pipeline take turns, instead of contending for the interpreter.
+
+A stage whose batches take microseconds needs the interpreter's lock all the time, so nothing is
+gained by running it beside another such stage. They would pass that lock back and forth at each
+array operation, which takes longer than their work. So each runs until its queue is full or empty.
+Slower stages take no part. A turn is only advice: whoever has waited `_PATIENCE` takes it over.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+
+# In seconds.
+_SHORT = 0.0005
+_MEMORY = 0.02
+_PATIENCE = 0.02
+
+
+class _Stage:
+    def __init__(self) -> None:
+        self.since = time.perf_counter()
+        self._balance = _MEMORY  # recent time in short stretches, less that in long ones
+
+    def is_quick(self) -> bool:
+        """Ends a stretch between two queue operations."""
+        now = time.perf_counter()
+        stretch, self.since = now - self.since, now
+        balance = self._balance + (stretch if stretch < _SHORT else -stretch)
+        self._balance = max(-_MEMORY, min(balance, _MEMORY))
+        return self._balance > 0
+
+
+class _Running(threading.local):
+    stage: _Stage | None = None
+
+
+_running = _Running()
+_free = threading.Condition(threading.Lock())
+_holder: _Stage | None = None
+
+
+@contextlib.contextmanager
+def taking_part() -> Iterator[None]:
+    _running.stage = _Stage()
+    try:
+        yield
+    finally:
+        give_up()
+        _running.stage = None
+
+
+def take() -> None:
+    """For a thread that is about to use a queue."""
+    global _holder
+    stage = _running.stage
+    if stage is None:
+        return
+    if not stage.is_quick():
+        give_up()
+    elif _holder is not stage:
+        with _free:
+            _free.wait_for(lambda: _holder is None, _PATIENCE)
+            _holder = stage
+        stage.since = time.perf_counter()
+
+
+def give_up() -> None:
+    global _holder
+    if _holder is not None and _holder is _running.stage:
+        with _free:
+            if _holder is _running.stage:
+                _holder = None
+                _free.notify()
+
+
+@contextlib.contextmanager
+def waiting() -> Iterator[None]:
+    """Time in which the thread needs no turn, and which says nothing of its pace."""
+    give_up()
+    try:
+        yield
+    finally:
+        if _running.stage is not None:
+            _running.stage.since = time.perf_counter()
