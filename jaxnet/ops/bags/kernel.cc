@@ -70,9 +70,16 @@ template <typename Body>
 INLINE void in_pieces(int64_t width, Body&& body) {
   int64_t at = 0;
   for (; at + 64 <= width; at += 64) body.template operator()<64>(at);
-  if (width & 32) body.template operator()<32>(at), at += 32;
-  if (width & 16) body.template operator()<16>(at), at += 16;
-  if (width & 8) body.template operator()<8>(at), at += 8;
+  switch (width & 56) {  // one piece, since each piece is a pass over the ids
+    case 8: body.template operator()<8>(at); break;
+    case 16: body.template operator()<16>(at); break;
+    case 24: body.template operator()<24>(at); break;
+    case 32: body.template operator()<32>(at); break;
+    case 40: body.template operator()<40>(at); break;
+    case 48: body.template operator()<48>(at); break;
+    case 56: body.template operator()<56>(at); break;
+  }
+  at += width & 56;
   if (width & 4) body.template operator()<4>(at), at += 4;
   for (; at < width; ++at) body.template operator()<1>(at);
 }
@@ -80,7 +87,7 @@ INLINE void in_pieces(int64_t width, Body&& body) {
 // N floats as vectors of the machine's width, which the compiler would not always find by itself.
 template <int N, int Lanes>
 struct Piece {
-  static constexpr int kLanes = N < Lanes ? N : Lanes;
+  static constexpr int kLanes = std::min(N & -N, Lanes);
   typedef float Vector __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
   Vector parts[N / kLanes] = {};
 
