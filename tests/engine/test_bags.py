@@ -20,7 +20,7 @@ class Case:
         rng = np.random.default_rng(seed)
         lists = lists or int(rng.choice([1, 5, 70]))
         longest = longest or rng.choice([1, 3, 30], (2, 1))
-        lengths = rng.integers(0, longest + 1, (2, lists)).astype(np.int32)
+        lengths = rng.integers(0, np.add(longest, 1), (2, lists)).astype(np.int32)
         self.reads = tuple(Read(f, bool(rng.integers(2))) for f in (0, 1, 0))
         self.rule, rows = seed % 3, rows or int(rng.choice([1, 9, 5000]))
         widths = np.array(widths or rng.choice([1, 3, 16, 24, 77, 130], 3))
@@ -82,7 +82,7 @@ class Case:
 
     def by(self, module, ok=True, **options):
         def both(tables, moments, bags, gradient, ok):
-            fixed = {"reads": self.reads, "rule": self.rule, "decays": True}
+            fixed = {"reads": self.reads, "rule": self.rule, "decays": self.rates[:, 2].any()}
             update = functools.partial(module.update, **fixed, **options)
             pooled = module.pool(tables, bags, reads=self.reads, **options)
             return pooled, update(tables, moments, bags, gradient, self.rates, ok)
@@ -129,6 +129,21 @@ def test_more_repeated_ids_than_one_round_has_room_for(seed, monkeypatch):
     uses = np.bincount(case.bags.ids[: case.bags.counts[0]])
     assert (uses == 1).any() and (uses > 1).sum() > 2 * case.bags.widest // 8
     case.check(portable, in_chunks=True)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_tables_that_share_a_loop_may_need_unlike_numbers_of_chunks_and_rounds(seed, monkeypatch):
+    monkeypatch.setattr(chunked, "CHUNK", 64)
+    case = Case(seed, lists=60, longest=[[30], [3]], rows=400, widths=[8, 8, 8])
+    case.rates[:, 2] = 0
+    assert case.bags.counts[0] > case.bags.counts[1] + 4 * chunked.CHUNK
+    case.check(portable, in_chunks=True)
+
+
+@needs_kernel
+@pytest.mark.parametrize("width", range(2, 80, 3))
+def test_the_kernel_cuts_a_row_of_any_width_into_pieces(width):
+    Case(width, lists=5, widths=[width, width + 1, width + 2]).check(native)
 
 
 def test_like_tables_are_handled_as_one():

@@ -6,8 +6,9 @@ much: XLA allocates it anew for each call, and faulting it in can cost more than
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,22 +19,37 @@ from jaxnet.ops.bags.rules import State
 from jaxnet.ops.bags.windows import DROP, Window, scaled_rows
 from jaxnet.ops.repeats import representatives
 
-CHUNK = 2048
+CHUNK = 1024
 _LANES = 16
+_TEAM = 2
 
 
 def suits(size: int) -> bool:
-    return size >= 2 * CHUNK and size % CHUNK == 0
+    return size >= 4 * CHUNK and size % CHUNK == 0
 
 
-def over(arrays: Any, count: jax.Array, body: Callable[..., Any], carry: Any) -> Any:
-    """`carry = body(carry, *chunks)` for each chunk of `arrays` that begins below `count`."""
+def teams(tables: Sequence[int]) -> list[Sequence[int]]:
+    """Loops that share scratch run one after another, so each takes two tables, for two threads."""
+    return [tables[at : at + _TEAM] for at in range(0, len(tables), _TEAM)]
 
-    def turn(at: jax.Array, carry: Any) -> Any:
+
+class Pass(NamedTuple):
+    """`carry = body(carry, *chunks)` over `arrays`. Chunks past `used` must change nothing."""
+
+    body: Callable[..., Any]
+    arrays: Any
+    used: jax.Array
+
+
+def together(passes: Sequence[Pass], carries: Sequence[Any]) -> list[Any]:
+    """Makes passes over arrays of one size in one loop, as far as the longest needs."""
+
+    def turn(at: jax.Array, carries: list[Any]) -> list[Any]:
         cut = lambda x: lax.dynamic_slice_in_dim(x, at * CHUNK, CHUNK)  # noqa: E731
-        return body(carry, *jax.tree.map(cut, arrays))
+        return [p.body(carry, *jax.tree.map(cut, p.arrays)) for p, carry in zip(passes, carries)]
 
-    return lax.fori_loop(jnp.int32(0), (count + CHUNK - 1) // CHUNK, turn, carry)
+    count = functools.reduce(jnp.maximum, [p.used for p in passes])
+    return list(lax.fori_loop(jnp.int32(0), (count + CHUNK - 1) // CHUNK, turn, list(carries)))
 
 
 def _numbered(flags: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -49,15 +65,21 @@ def _numbered(flags: jax.Array) -> tuple[jax.Array, jax.Array]:
     return jnp.concatenate(numbers[:-1]), numbers[-1][-1]
 
 
-def _round(
-    state: State, x: Window, pooled: jax.Array, step: Callable[..., State], number: jax.Array
-) -> tuple[State, jax.Array]:
-    """The state after one round, and whether another is needed.
+class _Round(NamedTuple):
+    gradients: jax.Array  # those of the lists, then spare rows
+    summing: Pass  # over `gradients`
+    stepping: Callable[[jax.Array], Pass]  # over the state, given the summed gradients
+    is_last: jax.Array
 
-    An id that occurs once finds its gradient in that of its list. Only the others are summed, in
-    spare rows after those, of which a usual batch needs fewer than one round has.
+
+def _round(
+    x: Window, pooled: jax.Array, past_the_table: int, step: Callable[..., State], number: jax.Array
+) -> _Round:
+    """An id that occurs once finds its gradient in that of its list.
+
+    Only the others are summed, in spare rows, of which a usual batch needs fewer than a round has.
     """
-    size, lists, past_the_table = len(x.rows), len(pooled), len(state[0])
+    size, lists = len(x.rows), len(pooled)
     room = size // 8
     chosen = jnp.where(x.known, representatives(x.rows, x.known, past_the_table), size)
     uses = jnp.zeros(size, jnp.int32).at[chosen].add(1, **DROP)
@@ -67,21 +89,11 @@ def _round(
     is_summed = (uses > 1) & (repeated >= 0) & (repeated < room)
     owners = jnp.minimum(list_of_each_id(x.lengths, size), lists - 1)
     spare = jnp.where(is_summed, lists + repeated, lists + room)
-
-    def add(sums: jax.Array, row: jax.Array, owner: jax.Array, factor: jax.Array) -> jax.Array:
-        return sums.at[row].add(scaled_rows(pooled, owner, factor), **DROP)
-
     spare_of_each = spare.at[chosen].get(mode="fill", fill_value=lists + room)
-    gradients = jnp.concatenate([pooled, jnp.zeros((room, pooled.shape[1]), pooled.dtype)])
-    gradients = over((spare_of_each, owners, x.factors()), x.used, add, gradients)
     turns = jnp.where(is_single, single, jnp.where(is_summed, singles + repeated, size))
 
     def in_turn(values: jax.Array, fill: int = 0) -> jax.Array:
         return jnp.full(size, fill, values.dtype).at[turns].set(values, **DROP)
-
-    def apply(state: State, rows: jax.Array, source: jax.Array, uses: Any, weight: Any) -> State:
-        factor = (rows < past_the_table).astype(pooled.dtype) if weight is None else weight
-        return step(state, rows, scaled_rows(gradients, source, factor), uses)
 
     distinct = (
         in_turn(x.rows, past_the_table),
@@ -89,22 +101,44 @@ def _round(
         in_turn(uses),
         None if x.weights is None else in_turn(jnp.where(is_summed, 1, x.weights)),
     )
-    return over(distinct, singles + jnp.minimum(repeats, room), apply, state), repeats > room
+
+    def add(sums: jax.Array, row: jax.Array, owner: jax.Array, factor: jax.Array) -> jax.Array:
+        return sums.at[row].add(scaled_rows(pooled, owner, factor), **DROP)
+
+    def stepping(gradients: jax.Array) -> Pass:
+        def apply(state: State, rows: jax.Array, source: Any, uses: Any, weight: Any) -> State:
+            factor = (rows < past_the_table).astype(pooled.dtype) if weight is None else weight
+            # With two readers, XLA would write out the bare gather. The minimum keeps these apart.
+            again = scaled_rows(gradients, jnp.minimum(source, lists + room), factor)
+            return step(state, rows, scaled_rows(gradients, source, factor), uses, g_again=again)
+
+        return Pass(apply, distinct, singles + jnp.minimum(repeats, room))
+
+    gradients = jnp.concatenate([pooled, jnp.zeros((room, pooled.shape[1]), pooled.dtype)])
+    summing = Pass(add, (spare_of_each, owners, x.factors()), x.used)
+    return _Round(gradients, summing, stepping, repeats <= room)
 
 
 def update(
-    state: State,
-    inputs: Callable[[jax.Array], tuple[Window, jax.Array]],
-    step: Callable[..., State],
-) -> State:
-    """Calls `step(state, rows, gradients, uses)` until each row that was read has had its step.
+    states: Sequence[State],
+    inputs: Sequence[Callable[[jax.Array], tuple[Window, jax.Array]]],
+    steps: Sequence[Callable[..., State]],
+) -> list[State]:
+    """For a team of like tables, calls `step(state, rows, gradients, uses)` on every row read.
 
-    `inputs` returns the table's window and its gradient by list. It must add the zero that it is
-    given to what it reads. That keeps its work inside the loop, where all tables share one scratch.
+    An input returns its table's window and gradient by list. It must add the zero that it is given
+    to what it reads. That keeps its work inside the loop, where all teams share one scratch.
     """
 
-    def turn(carry: tuple[State, jax.Array, jax.Array]) -> tuple[State, jax.Array, jax.Array]:
-        state, _, number = carry
-        return *_round(state, *inputs(jnp.minimum(number, 0)), step, number), number + 1
+    def turn(carry: tuple[list[State], Any, jax.Array]) -> tuple[list[State], Any, jax.Array]:
+        states, _, number = carry
+        rounds = [
+            _round(*read(jnp.minimum(number, 0)), len(state[0]), step, number)
+            for state, read, step in zip(states, inputs, steps)
+        ]
+        sums = together([r.summing for r in rounds], [r.gradients for r in rounds])
+        states = together([r.stepping(summed) for r, summed in zip(rounds, sums)], states)
+        return states, jnp.stack([r.is_last for r in rounds]).all(), number + 1
 
-    return lax.while_loop(lambda carry: carry[1], turn, (state, jnp.bool_(True), jnp.int32(0)))[0]
+    start = list(states), jnp.bool_(False), jnp.int32(0)
+    return lax.while_loop(lambda carry: ~carry[1], turn, start)[0]

@@ -59,17 +59,19 @@ def _sum_lists(
     most += -most % chunked.CHUNK if most > chunked.CHUNK else 0
     runs, counts = jax.vmap(lambda lengths: _runs(lengths, run, most))(xs.lengths)
 
-    def of_table(table: jax.Array, x: Window, runs: Any, count: jax.Array) -> Any:
+    def adding(at: int) -> chunked.Pass:
         def add(pooled: jax.Array, owner: jax.Array, first: jax.Array, end: jax.Array) -> Any:
-            sums = _run_sums(table, x, first, end, run)
+            sums = _run_sums(tables[at], x, first, end, run)
             return pooled.at[owner].add(sums, indices_are_sorted=True, **DROP)
 
-        empty = jnp.zeros((lists, table.shape[1]), table.dtype)
-        if in_chunks and chunked.suits(most):
-            return chunked.over(runs, count, add, empty)
-        return add(empty, *runs)
+        x = part(xs, at)
+        return chunked.Pass(add, part(runs, at), counts[at])
 
-    return [of_table(table, *part((xs, runs, counts), at)) for at, table in enumerate(tables)]
+    empty = jnp.zeros((lists, tables[0].shape[1]), tables[0].dtype)
+    if not (in_chunks and chunked.suits(most)):
+        return [p.body(empty, *p.arrays) for p in map(adding, range(len(tables)))]
+    teams = [list(map(adding, team)) for team in chunked.teams(range(len(tables)))]
+    return [sums for team in teams for sums in chunked.together(team, [empty] * len(team))]
 
 
 def findings(bags: Bags, reads: Sequence[Read], first_bad: jax.Array) -> jax.Array:
@@ -153,8 +155,11 @@ def update(
 
     for group in like_tables(tables, bags, reads):
         if in_chunks and chunked.suits(bags.window(reads[group[0]].feature)):
-            for at in group:
-                states[at] = chunked.update(states[at], functools.partial(alone, at), step(at))
+            for team in chunked.teams(group):
+                inputs = [functools.partial(alone, at) for at in team]
+                new = chunked.update([states[at] for at in team], inputs, list(map(step, team)))
+                for at, state in zip(team, new):
+                    states[at] = state
             continue
         summed = functools.partial(_summed, bound=max(len(tables[at]) for at in group))
         stacked = jax.vmap(summed)(wanted(group), jnp.stack([pooled(at) for at in group]))

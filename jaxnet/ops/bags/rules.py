@@ -23,8 +23,12 @@ def stepped(
     *,
     rule: int,
     decays: bool,
+    g_again: jax.Array | None = None,
 ) -> State:
-    """`g` is each row's summed gradient, from that many `uses`. Rows past the end are skipped."""
+    """`g` is each row's summed gradient, from that many `uses`. Rows past the end are skipped.
+
+    `g_again` is an equal array to take the squares from, where that is cheaper than keeping `g`.
+    """
     (table, moments), (rate, epsilon, decay) = state, rates
     inside = jnp.minimum(rows, len(table) - 1)
     old = table.at[inside].get(**IN_BOUNDS)
@@ -32,7 +36,8 @@ def stepped(
         change = rate * g + (decay ** uses.astype(g.dtype) - 1)[:, None] * old
     else:
         g = g + decay * old if decays else g
-        squares = g * g if rule == ADAGRAD else _row_means(g * g)
+        squares = jnp.square(g if decays or g_again is None else g_again)
+        squares = squares if rule == ADAGRAD else _row_means(squares)
         moments = moments.at[rows].add(squares, unique_indices=True, **DROP)
         moment = moments.at[inside].get(**IN_BOUNDS)
         change = g * (rate / (jnp.sqrt(moment) + epsilon)).reshape(len(g), -1)
