@@ -71,7 +71,7 @@ DIFFERENCES = """\
 | The test calls `inspect.getargspec`, which Python 3.11 removed. | One of `BatchMatMul` |
 | The test demands that an in-place operator has no gradient. Here it has. | One of `Softsign` |
 | The test draws a denormal float, which counts as 0 here. | At some seeds, `Floor` and `Sign` |
-| The test draws nearly constant rows, whose gradient float32 rounding decides. | At some seeds, `LayerNorm` |
+| The test draws nearly constant rows, where rounding shows. | At some seeds, `LayerNorm` |
 """
 
 
