@@ -70,7 +70,7 @@ DIFFERENCES = """\
 | The test calls `np.sum` on a generator, which NumPy 2.4 refuses. | One of `CrossEntropy` |
 | The test calls `inspect.getargspec`, which Python 3.11 removed. | One of `BatchMatMul` |
 | The test demands that an in-place operator has no gradient. Here it has. | One of `Softsign` |
-| The test draws a denormal float, which counts as 0 here. | At some seeds, `Floor` and `Sign` |
+| The test draws a denormal, which counts as 0 here. | At some seeds, `Ceil`, `Floor` and `Sign` |
 | The test draws nearly constant rows, where rounding shows. | At some seeds, `LayerNorm` |
 """
 
