@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := jaxnet/ops/bags
-NATIVE := $(wildcard $(KERNEL)/*.cc $(KERNEL)/*.h) jaxnet/data/features/loops.cc
+NATIVE := $(wildcard $(KERNEL)/*.cc $(KERNEL)/*.h jaxnet/nn/*.cc jaxnet/nn/*.h) jaxnet/data/features/loops.cc
 # Where test-versions keeps its environments, and the newest Python that onnxruntime has a wheel for.
 ENVS ?= $(VENV)
 NEWEST_PYTHON ?= 3.14
@@ -62,7 +62,7 @@ test-asan: $(VENV)/.installed-dev
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0 JAXNET_KERNELS=$(VENV)/kernel-asan.so \
 	$(BIN)/python -m pytest -q -s tests/engine/test_bags.py tests/data/test_keys.py \
-		-k "kernel or threads or native"
+		tests/nn/test_kernels.py -k "kernel or threads or native"
 
 test-onnx-model: $(VENV)/.installed-dev
 	$(BIN)/pip install -q huggingface_hub

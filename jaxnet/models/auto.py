@@ -164,10 +164,10 @@ def _deep_fm(
     ranks = [features.embed_by_quantile(f"{own}deep_ranks", x, *how) for x in inputs.ranked]
     ranks = [volumes.applied(f"{own}deep_ranks", x, inputs.names) for x in ranks]
     given = [*_joined(model, [*inputs.numbers, *ranks]), *vectors]
-    logits = _towers(features, f"{own}deep", given, 1, width, adagrad(_DEEP_TOWER_RATE))
+    tower = features, f"{own}deep", given, 1, width, adagrad(_DEEP_TOWER_RATE)
     if not vectors:
-        return logits
-    pairs = model.PairwiseProducts(vectors[0], width=features.width)
+        return _towers(*tower)
+    logits, pairs = _towers(*tower, paired=features.width, outputs=2).all_scalars()
     ones = ("ConstantFill", {"value": 1.0})
     paired = model.FCWithoutBias(pairs, width, ones, adagrad(_PAIR_RATE), name=f"{own}pairs")
     return model.Add([model.Flatten(logits), paired])
@@ -180,13 +180,14 @@ def _towers(
     members: int,
     logits: int,
     optimizer: Optimizer,
-) -> schema.Scalar:
+    **more: int,
+) -> Any:
     sizes = [*features.hidden, logits]
     width = sum(x.field_type().shape[0] for x in inputs)
     size = sum(map(math.prod, tower_shapes(width, members, sizes)))
     weights = {"weights": ([size], uniform(1.0), optimizer)}
     return features.model.Block(
-        schema.Tuple(*inputs), "Towers", weights, name=name, members=members, sizes=sizes
+        schema.Tuple(*inputs), "Towers", weights, name=name, members=members, sizes=sizes, **more
     )
 
 

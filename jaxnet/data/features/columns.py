@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxnet.data.features import cells
+from jaxnet.data.features import cells, loops
 from jaxnet.data.files.limits import MAX_CELL_BYTES, TOO_LARGE
 from jaxnet.data.files.notation import DOUBTFUL, Notation
 from jaxnet.data.files.rows import BadValue
@@ -149,9 +149,16 @@ def plain_numbers(array: pa.Array, notation: Notation) -> np.ndarray | None:
         # Arrow goes on after a failure, slowly, so a few values are tried first.
         if is_text(array):
             array[:16].cast(pa.float64())
-        return array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return _with_nans(array.cast(pa.float64(), safe=False))
     except pa.ArrowInvalid:
         return None
+
+
+def _with_nans(floats: pa.Array) -> np.ndarray:
+    if not (floats.null_count and loops.available()):
+        return floats.to_numpy(zero_copy_only=False)
+    loops.run("with_nans", floats, values := np.empty(len(floats)))
+    return values
 
 
 def numbers(array: pa.Array, notation: Notation) -> np.ndarray:

@@ -143,7 +143,7 @@ class Sample:
     def add(self, values: np.ndarray) -> None:
         tickets = salted(np.arange(self._seen, self._seen + len(values)), 0)
         self._seen += len(values)
-        drawn = tickets <= self._bar
+        drawn = np.flatnonzero(tickets <= self._bar)
         self._values.append(values[drawn])
         self._tickets.append(tickets[drawn])
         if sum(map(len, self._tickets)) > 2 * self._size or len(self._tickets) > 64:
@@ -155,6 +155,7 @@ class Sample:
         values, tickets = np.concatenate(self._values), np.concatenate(self._tickets)
         if len(tickets) > self._size:
             self._bar = np.partition(tickets, self._size - 1)[self._size - 1]
-            values, tickets = values[tickets <= self._bar], tickets[tickets <= self._bar]
+            kept = np.flatnonzero(tickets <= self._bar)
+            values, tickets = values[kept], tickets[kept]
         self._values, self._tickets = [values], [tickets]
         return values

@@ -20,7 +20,8 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 def _narrow(values: np.ndarray) -> np.ndarray:
     """Rounding first makes a float32 from Parquet and its digits from CSV the same number."""
-    return np.clip(values, -_LARGEST, _LARGEST).astype(np.float32)
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32, copy=False).clip(-_LARGEST, _LARGEST)
 
 
 def signed_log(values: np.ndarray) -> np.ndarray:
@@ -28,8 +29,10 @@ def signed_log(values: np.ndarray) -> np.ndarray:
 
 
 def _standardize(feature: "Number | Time | Vector", values: np.ndarray) -> np.ndarray:
-    scaled = np.clip((values - feature.center) / feature.scale, feature.low, feature.high)
-    scaled[np.isnan(values)] = 0
+    scaled = values - feature.center
+    scaled /= feature.scale
+    scaled.clip(feature.low, feature.high, out=scaled)
+    scaled.view(np.int64)[...] *= values == values  # zeros for NaN; a mask would branch on each
     return scaled
 
 
@@ -63,6 +66,8 @@ class Number:
 
     def raw(self, array: pa.Array, notation: Notation) -> np.ndarray:
         """float32, with NaN for missing."""
+        if array.type == pa.float32() and not array.null_count:
+            return _narrow(array.to_numpy())
         return _narrow(columns.numbers(array, notation.completed(self.decimal)))
 
     def encode(self, raw: np.ndarray) -> list[np.ndarray]:

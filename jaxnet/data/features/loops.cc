@@ -1,10 +1,11 @@
-// The inner loops of reading ids. The Python beside each call defines what it computes.
+// The inner loops of reading columns. The Python beside each call defines what it computes.
 //
 // They allocate nothing and keep nothing, so threads may run them at once, without Python's lock.
 
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -52,6 +53,11 @@ void fill_nulls(const uint8_t* valid, int64_t first, int64_t count, T value, T* 
 
 EXPORT void jaxnet_scramble(uint64_t* states, int64_t count) {
   for (int64_t at = 0; at < count; ++at) states[at] = scrambled(states[at]);
+}
+
+EXPORT void jaxnet_with_nans(const uint8_t* valid, const double* values, int64_t first, int64_t count, double* out) {
+  std::copy_n(values + first, count, out);
+  fill_nulls<double>(valid, first, count, NAN, out);
 }
 
 EXPORT void jaxnet_hash_text(const uint8_t* valid, const int32_t* offsets, const char* text,

@@ -10,7 +10,7 @@ from jaxnet import _native
 
 
 def available() -> bool:
-    return hasattr(_native.library(), "jaxnet_find")
+    return hasattr(_native.library(), "jaxnet_with_nans")
 
 
 def run(name: str, *arguments: Any) -> None:

@@ -54,8 +54,8 @@ class NumberSummary(Summary):
 
     def add(self, raw: np.ndarray) -> None:
         self.rows += len(raw)
-        self.missing += int(np.isnan(raw).sum())
-        finite = raw[np.abs(raw) < np.finfo(np.float32).max]
+        self.missing += int(np.count_nonzero(np.isnan(raw)))
+        finite = raw.compress(np.abs(raw) < np.finfo(np.float32).max)  # far quicker than a mask
         self.sample.add(finite)
         self.least = min(self.least, float(finite.min(initial=math.inf)))
         self.most = max(self.most, float(finite.max(initial=-math.inf)))

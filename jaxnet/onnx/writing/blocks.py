@@ -40,14 +40,15 @@ def pairwise_products(g: Graph, x: Value, *, width: int) -> Value:
 
 
 @writer("Towers")
-def towers(g: Graph, *arrays: Value, members: int, sizes: tuple[int, ...]) -> Value:
+def towers(g: Graph, *arrays: Value, members: int, sizes: tuple[int, ...], paired: int) -> Any:
     x, flat = g.Concat(*arrays[:-1], axis=1), arrays[-1].array
     direct, first, *rest = tower_weights(flat, x.sizes(slice(1, 2))[0], members, sizes)
     y = g.Transpose(g.Reshape(g.MatMul(x, first), [0, members, sizes[0]]), perm=_SWAP)
     y = g.Add(y, rest[0])
     for weights, bias in zip(rest[1::2], rest[2::2]):
         y = g.Add(g.MatMul(g.Relu(y), weights), bias)
-    return g.Add(g.Transpose(y, perm=_SWAP), g.Unsqueeze(g.MatMul(x, direct), [1]))
+    logits = g.Add(g.Transpose(y, perm=_SWAP), g.Unsqueeze(g.MatMul(x, direct), [1]))
+    return (logits, pairwise_products(g, arrays[-2], width=paired)) if paired else logits
 
 
 @writer("MemberMeans")

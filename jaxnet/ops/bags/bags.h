@@ -9,6 +9,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include "rows.h"
@@ -28,7 +29,7 @@ struct Table {
   int64_t rows, width, column;  // column: where it starts in the pooled matrix
   int32_t start, count;         // its ids in the shared buffer
   const int32_t* offsets;       // lists + 1 places in that buffer
-  bool mean, halves;
+  bool mean, halves, has_singles;  // the last: each list holds one id
   float rate, epsilon, decay;
 };
 
@@ -117,61 +118,68 @@ INLINE void take_rows(const Job& job, const Table table, int64_t width, int32_t 
     if (rows[at] == kBad) std::fill_n(taken + at * width, width, std::numeric_limits<float>::quiet_NaN());
 }
 
-// The distinct ids of a feature, each with a chain through the places where it occurs.
+// The distinct ids of a feature, and the places where they occur: first all of the first id's.
 struct Repeats {
-  struct Use { int32_t next, list; };
-  const uint32_t* rows;  // at each place
-  const Use* uses;       // at each place
-  const int32_t* heads;  // the first place of each distinct id
+  struct Use { int32_t place, list; };
+  const uint32_t* rows;  // of each distinct id
+  const int32_t* ends;   // of its uses
+  const Use* uses;
   int32_t distinct;
 };
 
-// Keeps only the ids of `part`, so that several threads can share one table. Whether an id is new
-// and where a list ends cannot be predicted, so no branch depends on either.
+// Keeps only the good ids of `part`, so that several threads can share one table. Whether an id is
+// kept or new, and where a list ends, cannot be predicted, so no branch depends on those.
 INLINE Repeats find_repeats(const Job& job, const Table& table, uint32_t part, uint32_t parts) {
-  thread_local Scratch<uint32_t> row_space;
+  thread_local Scratch<uint32_t> row_space, slot_space;
+  thread_local Scratch<int32_t> place_space;
   thread_local Scratch<Repeats::Use> use_space;
-  thread_local Scratch<int32_t> slot_space, head_space;
-  const int32_t count = table.offsets[job.lists] - table.start;
-  uint32_t* __restrict rows = row_space.of(count + 1);
-  Repeats::Use* __restrict uses = use_space.of(count + 1);
-  int32_t* __restrict heads = head_space.of(count + 1);
-  row_numbers(job, table, table.start, table.start + count, rows);
-  rows[count] = 0;
-  // Sixteen neighbours go to one thread, since their row-wise moments share a cache line.
-  for (int32_t at = 0; parts > 1 && at < count; ++at)
-    if (((rows[at] >> 4) * kGolden >> 16) * parts >> 16 != part) rows[at] = kBad;
-
-  // Until the last loop, `heads` counts the lists that end at each place, then flags first uses.
-  std::fill_n(heads, count + 1, 0);
-  for (int64_t list = 1; list <= job.lists; ++list) ++heads[table.offsets[list] - table.start];
-  for (int32_t at = 0, list = 0; at < count; ++at) uses[at].list = list += heads[at];
+  const int32_t all = table.offsets[job.lists] - table.start;
+  const size_t room = all + size_t{kAhead};
+  uint32_t* __restrict rows = row_space.of(2 * room);
+  uint32_t* __restrict distinct_rows = rows + room;  // these and `ends` are numbered from 1
+  int32_t* __restrict places = place_space.of(3 * room);
+  int32_t *__restrict ends = places + room, *__restrict lists = ends + room;
+  row_numbers(job, table, table.start, table.start + all, rows);
+  int32_t count = 0;
+  for (int32_t at = 0; at < all; ++at) {
+    const uint32_t row = rows[count] = rows[at];
+    places[count] = at;
+    // Sixteen neighbours go to one thread, since their row-wise moments share a cache line.
+    count += (row != kBad) & (((row >> 4) * kGolden >> 16) * parts >> 16 == part);
+  }
+  std::fill_n(rows + count, kAhead, 0);
 
   int bits = 4;
   while (bits < 31 && (int64_t{1} << bits) < 2 * std::min<int64_t>(count, table.rows)) ++bits;
   const uint32_t mask = (uint32_t{1} << bits) - 1;
-  int32_t* __restrict slots = slot_space.of(mask + size_t{1});  // the latest place seen of each id
-  std::fill_n(slots, mask + size_t{1}, count);
-  for (int32_t at = count - 1; at >= 0; --at) {  // backwards, so that chains ascend
+  uint32_t* __restrict slots = slot_space.of(mask + size_t{1});  // each id's number, or 0
+  std::fill_n(slots, mask + size_t{1}, 0);
+  uint32_t distinct = distinct_rows[0] = 0;
+  for (int32_t at = 0; at < count; ++at) {  // which replaces each row by its number
     const uint32_t row = rows[at];
-    __builtin_prefetch(slots + (rows[std::max(at - kAhead, 0)] * kGolden >> (32 - bits)));
-    uses[at].next = at;  // which leaves a bad id out, as if it were not a first use
-    if (row == kBad) continue;
+    __builtin_prefetch(slots + (rows[at + kAhead] * kGolden >> (32 - bits)));
     uint32_t slot = row * kGolden >> (32 - bits);
-    while (std::min<uint32_t>(slots[slot] ^ count, rows[slots[slot]] ^ row))  // taken by another id
+    while (std::min(slots[slot], distinct_rows[slots[slot]] ^ row))  // taken by another id
       slot = (slot + 1) & mask;
-    uses[at].next = slots[slot];
-    slots[slot] = at;
+    const uint32_t is_new = slots[slot] == 0;
+    distinct_rows[distinct + 1] = row;
+    distinct += is_new;
+    rows[at] = slots[slot] += distinct & -is_new;
   }
-  std::fill_n(heads, count, 1);
-  for (int32_t at = 0; at < count; ++at) heads[uses[at].next] = 0;
-  int32_t distinct = 0;
-  for (int32_t at = 0; at < count; ++at) {
-    const int32_t is_first = heads[at];
-    heads[distinct] = at;
-    distinct += is_first;
+
+  if (!table.has_singles) {
+    std::fill_n(lists, all + 1, 0);
+    for (int64_t list = 1; list <= job.lists; ++list) ++lists[table.offsets[list] - table.start];
+    std::partial_sum(lists, lists + all, lists);
   }
-  return {rows, uses, heads, distinct};
+  std::fill_n(ends, distinct + 1, 0);
+  for (int32_t at = 0; at < count; ++at) ++ends[rows[at]];
+  std::exclusive_scan(ends, ends + distinct + 1, ends, 0);
+  Repeats::Use* __restrict uses = use_space.of(count + size_t{kBurst});
+  for (int32_t at = 0; at < count; ++at)
+    uses[ends[rows[at]]++] = {places[at], table.has_singles ? places[at] : lists[places[at]]};
+  std::fill_n(uses + count, kBurst, Repeats::Use{});
+  return {distinct_rows + 1, ends + 1, uses, static_cast<int32_t>(distinct)};
 }
 
 // Steps one row. `gradient` is scratch, with zeros after it up to a multiple of eight.
@@ -235,25 +243,25 @@ INLINE void update_rows(const Job& job, const Table table, int64_t width, const 
   }
 
   const float* weights = job.weights ? job.weights + table.start : nullptr;
-  const int32_t end = table.offsets[lists] - table.start, rule = job.rule;
+  const int32_t rule = job.rule;
   for (int32_t at = 0, fetched = 0; at < repeats.distinct; ++at) {
     if (fetched - at < kAhead)
       for (const int32_t stop = fetched + std::min(kBurst, repeats.distinct - fetched); fetched < stop; ++fetched) {
-        const int64_t next = repeats.rows[repeats.heads[fetched]];
+        const int64_t next = repeats.rows[fetched];
         prefetch(static_cast<T*>(table.data) + next * width, width);
-        if (!packs) prefetch(gradients + repeats.uses[repeats.heads[fetched]].list * width, width);
         if (rule == kAdagrad) prefetch(table.moments + next * width, width);
         if (rule == kRowWiseAdagrad) prefetch(table.moments + next, 1);
       }
-    int uses = 0;
+    const int32_t begin = repeats.ends[at - 1], end = repeats.ends[at];
     in_pieces(width, [&]<int N>(int64_t column) __attribute__((always_inline)) {
       Piece<N, Lanes> total;
-      uses = 0;
-      for (int32_t use = repeats.heads[at]; use != end; use = repeats.uses[use].next, ++uses)
-        total.add(gradients + repeats.uses[use].list * width + column, weights ? weights[use] : 1.f);
+      for (const Repeats::Use* use = repeats.uses + begin; use < repeats.uses + end; ++use) {
+        if (!packs) prefetch(gradients + use[kBurst].list * width + column, N);
+        total.add(gradients + use->list * width + column, weights ? weights[use->place] : 1.f);
+      }
       total.store(sum + column);
     });
-    step_row<Lanes, T>(table, rule, width, repeats.rows[repeats.heads[at]], uses, sum);
+    step_row<Lanes, T>(table, rule, width, repeats.rows[at], end - begin, sum);
   }
 }
 

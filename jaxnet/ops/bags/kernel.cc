@@ -1,11 +1,7 @@
 // Gives XLA the loops of bags.h, compiled for each instruction set and shared out among threads.
 
-#include <atomic>
-#include <chrono>
-#include <functional>
 #include <mutex>
 #include <numeric>
-#include <thread>
 #include <unordered_map>
 
 #ifdef __linux__
@@ -13,9 +9,7 @@
 #endif
 
 #include "bags.h"
-#include "xla/ffi/api/ffi.h"
-
-namespace ffi = xla::ffi;
+#include "machine.h"
 
 namespace {
 
@@ -33,7 +27,6 @@ INLINE auto with_rows(const Table& table, Body&& body) {
 }
 
 struct Loops {
-  const char* name;
   int32_t (*pool)(const Job&, const Table&, int64_t first, int64_t last);
   void (*take)(const Job&, const Table&, int32_t begin, int32_t end);
   void (*update)(const Job&, const Table&, uint32_t part, uint32_t parts);
@@ -51,46 +44,9 @@ struct Loops {
     const Repeats repeats = find_repeats(job, table, part, parts);                               \
     ROWS((update_rows<lanes, T>(job, table, width, repeats)));                                   \
   }                                                                                              \
-  constexpr Loops name = {#name, pool_##name, take_##name, update_##name};
+  constexpr Loops name = {pool_##name, take_##name, update_##name};
 
-LOOPS(baseline, 4, )
-#ifdef __x86_64__
-LOOPS(avx2, 8, __attribute__((target("avx2"))))
-LOOPS(avx512, 16, __attribute__((target("avx512f,avx512vl"))))
-#endif
-
-const Loops* widest_loops([[maybe_unused]] int bits) {
-#ifdef __x86_64__
-  __builtin_cpu_init();
-  if (bits >= 512 && __builtin_cpu_supports("avx512vl")) return &avx512;
-  if (bits >= 256 && __builtin_cpu_supports("avx2")) return &avx2;
-#endif
-  return &baseline;
-}
-
-std::atomic<const Loops*> loops = widest_loops(512);
-
-// The caller works too, and waits only for tasks that have begun, so a busy pool cannot block it.
-void in_parallel(ffi::ThreadPool& pool, int threads, int tasks, std::function<void(int)> task) {
-  struct Progress {
-    std::atomic<int> next = 0, done = 0;
-    std::function<void(int)> task;
-  };
-  auto progress = std::make_shared<Progress>();
-  progress->task = std::move(task);
-  auto work = [progress, tasks] {
-    for (int at; (at = progress->next++) < tasks;) {
-      progress->task(at);
-      if (++progress->done == tasks) progress->done.notify_one();
-    }
-  };
-  for (int helper = 1; helper < std::min(threads, tasks); ++helper) pool.Schedule(decltype(work)(work));
-  work();
-  // The last task usually ends in a moment, but on a busy machine its thread may be kept waiting.
-  const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
-  for (int done; (done = progress->done) < tasks;)
-    std::chrono::steady_clock::now() < patience ? std::this_thread::yield() : progress->done.wait(done);
-}
+FOR_EACH_MACHINE(LOOPS)
 
 int threads_for(const Job& job, ffi::ThreadPool& pool) {
   const int64_t wanted = job.floats / kFloatsPerThread;
@@ -123,10 +79,6 @@ void prefer_huge_pages(const ffi::AnyBuffer& buffer) {
   ask_for_huge_pages(buffer, true);
 }
 
-using Floats = ffi::Buffer<ffi::F32>;
-using Ints = ffi::Buffer<ffi::S32>;
-using Numbers = ffi::Span<const int32_t>;
-
 Table table_in(const ffi::AnyBuffer& buffer) {
   Table table{};
   table.data = buffer.untyped_data();
@@ -146,15 +98,19 @@ Job describe(const ffi::AnyBuffer& ids, const Ints& lengths, const Ints& counts,
   job.weights = weights.element_count() ? weights.typed_data() : nullptr;
   job.lists = lengths.dimensions()[1];
   job.offsets.resize(counts.element_count() * (job.lists + 1));
-  std::vector<int32_t> edges = {0};
+  std::vector<int32_t> edges = {0}, singles;
   for (size_t feature = 0; feature < counts.element_count(); ++feature) {
     int64_t at = edges.back();
     const int64_t end = std::min<int64_t>(at + std::max(counts.typed_data()[feature], 0), ids.element_count());
     const int32_t* length = lengths.typed_data() + feature * job.lists;
     int32_t* offsets = &job.offsets[feature * (job.lists + 1)];
     offsets[0] = at;
-    for (int64_t list = 0; list < job.lists; ++list)
-      offsets[list + 1] = std::min(at += std::max(length[list], 0), end);
+    singles.push_back(end - at == job.lists && std::count(length, length + job.lists, 1) == job.lists);
+    if (singles.back())
+      std::iota(offsets, offsets + job.lists + 1, edges.back());
+    else
+      for (int64_t list = 0; list < job.lists; ++list)
+        offsets[list + 1] = std::min(at += std::max(length[list], 0), end);
     edges.push_back(end);
   }
   for (size_t at = 0; at < tables.size(); ++at) {
@@ -165,6 +121,7 @@ Job describe(const ffi::AnyBuffer& ids, const Ints& lengths, const Ints& counts,
     table.count = edges[feature + 1] - edges[feature];
     table.offsets = &job.offsets[feature * (job.lists + 1)];
     table.mean = means[at];
+    table.has_singles = singles[feature];
     job.stride += table.width;
     job.floats += table.count * std::max<int64_t>(table.width, 16);
     job.tables.push_back(table);
@@ -181,10 +138,10 @@ ffi::Error pool(ffi::ThreadPool threads, ffi::AnyBuffer ids, Ints lengths, Ints 
   job.pooled = pooled->typed_data();
   const int count = tables.size(), blocks = (job.lists + kListsPerTask - 1) / kListsPerTask;
   std::vector<int32_t> bad(count * blocks);
-  in_parallel(threads, threads_for(job, threads), count * blocks, [&](int task) {
+  in_parallel(threads_for(job, threads), count * blocks, [&](int task) {
     const int64_t first = int64_t{task % blocks} * kListsPerTask;
     const int64_t last = std::min(first + kListsPerTask, job.lists);
-    bad[task] = loops.load()->pool(job, job.tables[task / blocks], first, last);
+    bad[task] = LOOPS_HERE.pool(job, job.tables[task / blocks], first, last);
   });
   auto report = [&]<typename Id>(Id* out) {
     for (int at = 0; at < count; ++at) {
@@ -212,8 +169,8 @@ ffi::Error take(ffi::ThreadPool threads, ffi::AnyBuffer data, ffi::AnyBuffer ids
   job.wide_ids = ids.element_type() == ffi::S64;
   job.pooled = taken->typed_data();
   job.floats = count * std::max<int64_t>(table.width, 16);
-  in_parallel(threads, threads_for(job, threads), (count + kIdsPerTask - 1) / kIdsPerTask, [&](int64_t task) {
-    loops.load()->take(job, table, task * kIdsPerTask, std::min((task + 1) * kIdsPerTask, count));
+  in_parallel(threads_for(job, threads), (count + kIdsPerTask - 1) / kIdsPerTask, [&](int64_t task) {
+    LOOPS_HERE.take(job, table, task * kIdsPerTask, std::min((task + 1) * kIdsPerTask, count));
   });
   return ffi::Error::Success();
 }
@@ -251,11 +208,11 @@ ffi::Error update(ffi::ThreadPool threads, ffi::AnyBuffer ids, Ints lengths, Int
     const int64_t floats = table.count * std::max<int64_t>(table.width, 16);
     const int64_t parts = floats ? (2 * floats * workers + job.floats) / (2 * job.floats) : 0;
     for (int64_t part = 0; part < std::max<int64_t>(parts, floats > 0); ++part)
-      tasks.push_back({&table, part, parts, floats / std::max<int64_t>(parts, 1)});
+      tasks.push_back({&table, part, std::max<int64_t>(parts, 1), floats / std::max<int64_t>(parts, 1)});
   }
   std::ranges::sort(tasks, std::greater(), &Task::floats);
-  in_parallel(threads, workers, tasks.size(), [&](int at) {
-    loops.load()->update(job, *tasks[at].table, tasks[at].part, tasks[at].parts);
+  in_parallel(workers, tasks.size(), [&](int at) {
+    LOOPS_HERE.update(job, *tasks[at].table, tasks[at].part, tasks[at].parts);
   });
   return ffi::Error::Success();
 }
@@ -284,6 +241,11 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxnet_take, take,
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxnet_blanks, blanks, ffi::Ffi::Bind().RemainingRets());
 
 // Chooses the widest vectors that the processor has, up to `bits`, and returns their name.
-extern "C" const char* jaxnet_choose_vectors(int bits) { return (loops = widest_loops(bits))->name; }
+extern "C" const char* jaxnet_choose_vectors(int bits) {
+  const int lanes = chosen_lanes = widest_lanes(bits);
+  return lanes == 16 ? "avx512" : lanes == 8 ? "avx2" : "baseline";
+}
+
+extern "C" int jaxnet_lanes() { return chosen_lanes; }
 
 #pragma GCC visibility pop

@@ -14,6 +14,9 @@ import numpy as np
 from jaxnet import _native
 from jaxnet.ops.bags.layout import FINDINGS, Bags, Read
 
+_KERNELS = ["pool", "take", "update", "blanks", "keys"]
+_KERNELS += ["towers", "towers_gradient", "quantiles", "quantiles_gradient"]
+
 
 @functools.cache
 def _loaded() -> ctypes.CDLL | str:
@@ -22,7 +25,7 @@ def _loaded() -> ctypes.CDLL | str:
         return library
     jax.devices()  # until XLA has started, it would only note a kernel and refuse it later
     try:
-        for name in ("jaxnet_pool", "jaxnet_take", "jaxnet_update", "jaxnet_blanks"):
+        for name in (f"jaxnet_{kernel}" for kernel in _KERNELS):
             jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(library, name)), "cpu")
     except AttributeError:
         return "the kernel is older than this code: install again"
@@ -41,6 +44,12 @@ def choose_vectors(bits: int = 512) -> str:
     library = _loaded()
     assert not isinstance(library, str)
     return str(library.jaxnet_choose_vectors(bits).decode())
+
+
+def has_wide_vectors() -> bool:
+    """Whether the kernel runs on AVX2 or wider. Elsewhere XLA's matrix products are better."""
+    library = _loaded()
+    return not isinstance(library, str) and library.jaxnet_lanes() >= 8
 
 
 def kernel_status() -> str:
