@@ -44,7 +44,7 @@ def in_turns(contestants):
 def inside_and_outside(model, requests):
     """Splits each request's time at the compiled call, which is made to wait for its result."""
     programs, inside = model._model.programs, []
-    compiled = programs.scores
+    compiled = programs.request_scores
 
     def timed(*arguments):
         start = time.perf_counter()
@@ -52,11 +52,11 @@ def inside_and_outside(model, requests):
         inside.append(1e6 * (time.perf_counter() - start))
         return result
 
-    programs.scores = timed
+    programs.request_scores = timed
     try:
         totals = microseconds(model.score, requests * ROUNDS)
     finally:
-        programs.scores = compiled
+        programs.request_scores = compiled
     return {"jaxnet, in the compiled call": np.array(inside), "jaxnet, outside it": totals - inside}
 
 

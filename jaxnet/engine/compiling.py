@@ -31,6 +31,13 @@ _FOR_QUICK_START = {
 }
 # XLA's older emitters compile in half the time, which is worth more than a small step loses.
 _FOR_SMALL_STEPS = _FOR_SPEED | {"xla_cpu_use_fusion_emitters": False}
+# Waking a thread takes as long as a small request. XLA does so to share out a lookup in a large
+# table, and whenever many of a program's parts are ready at once, as its usual schedule has them.
+_FOR_ONE_THREAD = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
+_SMALL_REQUEST = 1 << 20
 _SMALL_STEP, _SMALL_SCATTER = 1 << 25, 1 << 16  # they make a slow loop of a scatter
 _TINY = 1 << 15  # elements written by all equations together
 
@@ -111,12 +118,13 @@ def compilations() -> int:
 
 
 def compile_jaxpr(
-    closed: Any, donated: tuple[int, ...] = (), shared: bool = False
+    closed: Any, donated: tuple[int, ...] = (), shared: bool = False, is_awaited: bool = False
 ) -> tuple[Callable[..., Any], int]:
     """An executable over flat arguments, and its weight for the cache.
 
     A `shared` one is always compiled for speed. It takes its arrays of floats as arguments, so
-    that one compilation serves all programs that differ only in those.
+    that one compilation serves all programs that differ only in those. One that `is_awaited`
+    is compiled for the least delay.
     """
     equations, elements = _work_in(closed.jaxpr)
     options: Any = None
@@ -125,6 +133,8 @@ def compile_jaxpr(
         if shared and options is _FOR_SPEED and elements < _SMALL_STEP and native.available():
             is_small = _largest_operand(closed.jaxpr, "scatter", 2) <= _SMALL_SCATTER
             options = _FOR_SMALL_STEPS if is_small else options
+        if is_awaited and elements < _SMALL_REQUEST:
+            options = options | _FOR_ONE_THREAD
         options = _known(options)
     # What is computed from large inputs is seldom a table.
     copies = all(equation.primitive.name == "copy" for equation in closed.jaxpr.eqns)

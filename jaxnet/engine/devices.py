@@ -7,6 +7,7 @@ import warnings
 from typing import Any
 
 import jax
+from jaxlib.xla_client import make_cpu_client
 
 from jaxnet.errors import RunError
 
@@ -49,6 +50,16 @@ def has_choice() -> bool:
 def default() -> Any:
     chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
     return jax.local_devices(backend=chosen)[0] if chosen is None or type(chosen) is str else chosen
+
+
+@functools.cache
+def at_hand() -> Any:
+    """A CPU whose programs run on the thread that calls them, or None if the default is no CPU.
+
+    JAX's own CPU hands each call to another thread, which takes as long as a small model does.
+    """
+    is_cpu = jax.default_backend() == "cpu"
+    return make_cpu_client(asynchronous=False, num_devices=1).local_devices()[0] if is_cpu else None
 
 
 def moved(values: list[Any], device: Any) -> list[Any]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
 
+from jaxnet.engine import devices
 from jaxnet.engine.compiling import PROGRAMS, compile_jaxpr, settings
 
 
@@ -15,12 +17,18 @@ class SharedFunction:
 
     Functions with one `identity` must compute the same, and are traced once. Others are compiled
     once if they differ only in arrays of floats. With `donates`, the first argument is used up.
+    One that `is_awaited` runs on `devices.at_hand`, where its arguments must be.
     """
 
     def __init__(
-        self, function: Callable[..., Any], identity: Hashable, donates: bool = False
+        self,
+        function: Callable[..., Any],
+        identity: Hashable,
+        donates: bool = False,
+        is_awaited: bool = False,
     ) -> None:
-        self._function, self._identity, self._donates = function, identity, donates
+        self._function, self._identity = function, identity
+        self._donates, self._is_awaited = donates, is_awaited
         self._own: dict[Hashable, tuple[Callable[..., Any], Any]] = {}  # these are never evicted
 
     def __call__(self, *arguments: Any) -> Any:
@@ -36,7 +44,9 @@ class SharedFunction:
             trace = jax.make_jaxpr(lambda *given: self._function(*given), return_shape=True)
             closed, results = trace(*arguments)
             donated = range(len(jax.tree.leaves(arguments[0])) if self._donates else 0)
-            executable, weight = compile_jaxpr(closed, tuple(donated), shared=True)
+            device = devices.at_hand() if self._is_awaited else None
+            with jax.default_device(device) if device else contextlib.nullcontext():
+                executable, weight = compile_jaxpr(closed, tuple(donated), True, self._is_awaited)
             found = executable, jax.tree.structure(results)
             PROGRAMS.put((self._identity, key), found, weight)
         self._own[key] = found

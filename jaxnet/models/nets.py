@@ -87,7 +87,8 @@ class Nets:
         groups, rows = rows.groups, rows if own is None else rows[own]
         feeds = {self.numbers: rows.numbers} if self.numbers else {}
         feeds |= {self.categories: rows.ids} if self.categories else {}
-        ones, count = np.ones(len(rows), np.int32), rows.ids.shape[1]
+        ones, count = np.empty(len(rows), np.int32), rows.ids.shape[1]
+        ones.fill(1)  # np.ones takes several times as long, which a single request would feel
         for at, blobs in self._fed_alone:
             if at < count:
                 feeds.update(zip(blobs, (ones, np.ascontiguousarray(rows.ids[:, at]))))

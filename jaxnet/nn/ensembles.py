@@ -19,7 +19,6 @@ from jaxnet.ops.registry import operator
 from jaxnet.ops.twins import Twins
 
 _LAST_SCALE = 0.5  # so that the logits start near 0
-_ROWS_FOR_KERNEL = 16  # for fewer, copying the weights takes longer than the products
 _LARGE = 1 << 17  # elements of an input
 
 
@@ -143,7 +142,7 @@ def _suits_kernel(inputs: Any, flat: Any, members: int, sizes: Sequence[int], pa
         return False
     size = _cuts(sum(x.shape[1] for x in inputs), members, sizes)[-1][1]
     pairs_fit = not paired or (paired > 0 and inputs[-1].shape[1] % paired == 0)
-    return flat.shape == (size,) and pairs_fit and len(inputs[0]) >= _ROWS_FOR_KERNEL
+    return flat.shape == (size,) and pairs_fit
 
 
 @operator("MemberMeans", padding=rowwise())

@@ -8,6 +8,7 @@
 namespace {
 
 constexpr int64_t kProductsPerThread = 1 << 21;  // with less to do, waking a thread costs more
+constexpr int64_t kFewRows = 4;
 constexpr int64_t kMostParts = 16;               // each sums a gradient of all weights for itself
 
 struct Loops {
@@ -65,9 +66,12 @@ ffi::Error towers(ffi::ThreadPool pool, Floats flat, ffi::RemainingArgs inputs, 
   thread_local Scratch<float> scratch;
   Towers job = describe(inputs, *logits, *pairs, *kept, table, scales);
   const int64_t rows = logits->dimensions()[0], parts = parts_for(rows);
-  float* const packed = scratch.of(job.layers.back().packed_end());
-  for (const Layer& layer : job.layers) pack(layer, flat.typed_data(), layer.is_thin(), packed);
-  job.packed = packed;
+  job.flat = flat.typed_data();
+  if (rows > kFewRows) {
+    float* const packed = scratch.of(job.layers.back().packed_end());
+    for (const Layer& layer : job.layers) pack(layer, job.flat, layer.is_thin(), packed);
+    job.packed = packed;
+  }
   in_parallel(threads_for(rows * flat.element_count(), pool), parts, [&](int64_t part) {
     LOOPS_HERE.forward(job, part * rows / parts, (part + 1) * rows / parts);
   });

@@ -34,7 +34,7 @@ struct Input {
 struct Towers {
   std::vector<Input> inputs;
   std::vector<Layer> layers;  // the linear term, then those of each member in turn
-  const float* packed;
+  const float *flat, *packed;  // the weights; the second may be absent
   int64_t members, depth, widest;  // widest: of all layers' outputs, padded
   int64_t kept_width, pair_width;
   float *logits, *pairs;  // or their gradients
@@ -133,10 +133,27 @@ INLINE void pull_pairs(const float* vectors, int64_t length, int64_t width, cons
   });
 }
 
+// For so few rows that packing the weights would take longer than using them.
 template <int Lanes>
-INLINE void apply(const Layer layer, const float* packed, Multiply times, const float* x, int64_t rows, float* y,
+INLINE void apply_unpacked(const Layer layer, const float* flat, const float* x, float* y) {
+  in_pieces(layer.outs, [&]<int N>(int64_t column) __attribute__((always_inline)) {
+    Piece<N, Lanes> sum;
+    if (layer.bias >= 0) sum.add(flat + layer.bias + column, 1.f);
+    for (int64_t in = 0; in < layer.ins; ++in) sum.add(flat + layer.weights + in * layer.stride + column, x[in]);
+    for (auto& part : sum.parts) part *= layer.scale;
+    sum.store(y + column);
+  });
+}
+
+template <int Lanes>
+INLINE void apply(const Towers& job, const Layer layer, Multiply times, const float* x, int64_t rows, float* y,
                   Ahead ahead = {}) {
   const int64_t ins = padded(layer.ins), outs = padded(layer.outs);
+  const float* const packed = job.packed;
+  if (!packed) {
+    for (int64_t row = 0; row < rows; ++row) apply_unpacked<Lanes>(layer, job.flat, x + row * ins, y + row * outs);
+    return;
+  }
   for (int64_t row = 0; row < rows; ++row) copy(packed + layer.packed_bias(), outs, y + row * outs);
   if (!layer.is_thin()) return times({x, ins, 1, packed + layer.place, y, rows, layer.ins, outs, true, ahead});
   for (int64_t row = 0; row < rows; ++row)
@@ -156,13 +173,13 @@ INLINE void forward_block(const Towers& job, Multiply times, int64_t first, int6
   const Ahead ahead = {last.values + (first + rows) * last.width, later * last.width};
   for (int64_t row = first; job.pair_width && row < first + rows; ++row)
     pair_up<Lanes>(last.values + row * last.width, last.width, job.pair_width, job.pairs + row * job.pair_width);
-  apply<Lanes>(job.layers[0], job.packed, times, x, rows, linear);
+  apply<Lanes>(job, job.layers[0], times, x, rows, linear);
   for (int64_t member = 0; member < job.members; ++member) {
     float *y = x, *kept = job.kept + first * job.kept_width;
     for (int64_t level = 0; level < job.depth; ++level) {
       const Layer layer = job.layer(member, level);
       const float* in = y;
-      apply<Lanes>(layer, job.packed, times, in, rows, y = turns + level % 2 * room, member || level ? Ahead{} : ahead);
+      apply<Lanes>(job, layer, times, in, rows, y = turns + level % 2 * room, member || level ? Ahead{} : ahead);
       if (level + 1 == job.depth) break;
       const int64_t outs = padded(layer.outs);
       for (int64_t at = 0; at < rows * outs; ++at) y[at] = y[at] < 0 ? 0 : y[at];  // NaN stays

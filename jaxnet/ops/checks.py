@@ -139,8 +139,13 @@ class Collector:
     def verdict(self) -> jax.Array:
         """That of the first condition that fails."""
         if len(self.verdicts) > 1:
-            first_failure = lambda a, b: jnp.where(a[0] != 0, a, b)  # noqa: E731
-            self.verdicts = [functools.reduce(first_failure, self.verdicts)]
+            # With the code apart, a program that reads only that works none of the facts out.
+            code, whole = self.verdicts[0][:1], self.verdicts[0]
+            for later in self.verdicts[1:]:
+                code, whole = (
+                    jnp.where(code != 0, *x) for x in [(code, later[:1]), (whole, later)]
+                )
+            self.verdicts = [jnp.concatenate([code, whole[1:]])]
         return self.verdicts[0] if self.verdicts else all_clear()
 
 

@@ -115,7 +115,7 @@ class Ranker:
         vars(self).pop("nets", None)
         self.labels, self._heads = list(self.encoder.target.labels), heads_of(self.encoder)
         self.score_names = [name for head in self._heads for name in head.score_names]
-        self._scorer = RequestScorer(self._model.programs, self.encoder)
+        self._scorer = RequestScorer(model, self.encoder)
 
     @functools.cached_property
     def nets(self) -> Nets:
@@ -310,7 +310,7 @@ class Ranker:
             raise DataError(f"there is no score '{name}'", fix=fix)
 
         def score(rows: Encoded) -> np.ndarray:
-            return self._scorer.scores(self.params, rows)[:, self.score_names.index(name)]
+            return self._scorer.scores(rows)[:, self.score_names.index(name)]
 
         return Explainer(self.encoder, name, score, background, whole("samples", samples, 1))
 
@@ -338,7 +338,7 @@ class Ranker:
         """
         rows = as_request(rows)
         encoded = self.encoder.encode(rows, unseen=unseen)
-        scores = self._shaped(self._scorer.scores(self.params, encoded))
+        scores = self._shaped(self._scorer.scores(encoded))
         if isinstance(rows, Mapping):
             return float(scores[0]) if scores.ndim == 1 else scores[0]
         return scores
@@ -351,7 +351,7 @@ class Ranker:
         """
         self.encoder.warm_up()
         limits = whole("rows", rows, 1), whole("longest_list", longest_list, 1)
-        self._scorer.warm_up(self.params, *limits)
+        self._scorer.warm_up(*limits)
 
     def rank(
         self,
@@ -395,7 +395,7 @@ class Ranker:
         k, scores = whole("k", k, 1), np.zeros((0, len(self.score_names)), np.float32)
         if candidates is not None:
             rows = in_context(self.encoder, context, candidates, unseen)
-            scores = self._scorer.scores(self.params, rows)
+            scores = self._scorer.scores(rows)
         best = np.argsort(-scores[:, places[by]], kind="stable")[:k]
         return best, scores[best]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -40,6 +41,7 @@ class Model(Generic[D]):
         self.programs = Programs(blueprint.nets, dense_optimizer)
         self.held: Weights | None = None
         self._is_split = False
+        self._at_hand: tuple[list[Any], Arrays] | None = None
         if weights is not None:
             self.hold(weights)
 
@@ -53,7 +55,7 @@ class Model(Generic[D]):
         weights = Weights(weights.params | self.programs.read_constants, weights.slots)
         is_split = any(isinstance(x, SplitTable) for x in weights.params.values())
         params = weights.params if is_split or is_forked() else self.programs.put(weights.params)
-        self.held, self._is_split = Weights(params, weights.slots), is_split
+        self.held, self._is_split, self._at_hand = Weights(params, weights.slots), is_split, None
 
     @property
     def weights(self) -> Weights:
@@ -70,6 +72,14 @@ class Model(Generic[D]):
             held = self.weights
             self.hold(Weights({blob: np.asarray(x) for blob, x in held.params.items()}, held.slots))
         return self.weights.params
+
+    @property
+    def request_params(self) -> Arrays:
+        """`params`, as `programs.request_scores` takes them."""
+        params, known = self.params, self._at_hand
+        if known is None or not all(map(operator.is_, params.values(), known[0])):
+            self._at_hand = known = list(params.values()), self.programs.at_hand(params)
+        return known[1]
 
     def state(self) -> State:
         """A copy of the weights, to train on from."""

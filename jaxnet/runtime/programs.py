@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxnet import nn  # noqa: F401  (stored nets name its operators)
 from jaxnet.data.features import Encoded
-from jaxnet.engine import allocator
+from jaxnet.engine import allocator, devices
 from jaxnet.engine.sharing import SharedFunction
 from jaxnet.functional import Batch, NetFunctions, State
 from jaxnet.mesh import Placement
@@ -71,6 +71,17 @@ class Programs:
             both = self._shared("outputs", apply)
             return lambda params, batch: both(params, batch)[name]
         return self._shared(f"output {name}", lambda params, batch: apply(params, batch)[name])
+
+    @functools.cached_property
+    def request_scores(self) -> Callable[[Arrays, Batch], jax.Array]:
+        """`scores` with the least delay. Its parameters must be `at_hand`."""
+        apply, identity = self.functions.apply, (self._identity, "request")
+        return SharedFunction(lambda *given: apply(*given)["scores"], identity, is_awaited=True)
+
+    def at_hand(self, params: Arrays) -> Arrays:
+        """The same memory, as `request_scores` takes it."""
+        device = devices.at_hand()
+        return jax.device_put(jax.tree.map(np.asarray, params), device) if device else params
 
     def put(self, tree: T) -> T:
         """Host arrays on the device. They may share memory, so the caller must not change them."""

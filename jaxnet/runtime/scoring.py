@@ -68,8 +68,8 @@ def _scores_of_blocks(
 
 def finished(scores: Any, rows: int) -> np.ndarray:
     """Waits for a program's scores, and returns a copy of the first `rows`."""
-    found = np.array(scores)[:rows]
-    if not np.isfinite(found).all():
+    found = np.asarray(scores)[:rows].copy()
+    if np.count_nonzero(np.isfinite(found)) < found.size:
         raise RunError(
             "a score is not finite",
             fix="look for huge weights in the data, or train with a lower learning rate",

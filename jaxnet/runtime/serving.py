@@ -12,9 +12,8 @@ import numpy as np
 from jaxnet.data.features import Encoded, Encoder, Ragged
 from jaxnet.functional import Batch
 from jaxnet.models.heads import heads_of
-from jaxnet.runtime.programs import Programs
+from jaxnet.runtime.model import Model
 from jaxnet.runtime.scoring import finished
-from jaxnet.store.tensors import Arrays
 
 _MOST_ROWS = 4096
 
@@ -33,12 +32,12 @@ class RequestScorer:
     Nothing here changes during a request, so threads need no lock.
     """
 
-    def __init__(self, programs: Programs, encoder: Encoder) -> None:
-        self._programs, self._encoder = programs, encoder
+    def __init__(self, model: Model[Any], encoder: Encoder) -> None:
+        self._model, self._encoder = model, encoder
         self._most_rows = _MOST_ROWS
         self._warm: dict[int, list[_Shape]] = {}  # by number of rows, smallest first
 
-    def scores(self, params: Arrays, rows: Encoded) -> np.ndarray:
+    def scores(self, rows: Encoded) -> np.ndarray:
         """[rows, labels]."""
         count = len(rows)
         if not count:
@@ -49,12 +48,12 @@ class RequestScorer:
             batch = self._batch(rows, size)
             warm = _widened(batch, self._warm[size]) if size in self._warm else batch
             if warm is not None or count == 1:
-                return finished(self._programs.scores(params, warm or batch), count)
+                return finished(self._started(warm or batch), count)
             step = (count + 1) // 2
         pieces = (rows[start : start + step] for start in range(0, count, step))
-        return np.concatenate([self.scores(params, piece) for piece in pieces])
+        return np.concatenate([self.scores(piece) for piece in pieces])
 
-    def warm_up(self, params: Arrays, most_rows: int, longest_list: int) -> None:
+    def warm_up(self, most_rows: int, longest_list: int) -> None:
         """Compiles each number of rows with room for the usual lists.
 
         Fuller requests are cut in halves, so only single rows need room for the longest.
@@ -67,7 +66,7 @@ class RequestScorer:
         warm = {size: list(shapes) for size, shapes in self._warm.items()}
         for size, lengths in plan:
             batch = self._batch(self._blank_rows(size, lengths), size)
-            self._programs.scores(params, batch).block_until_ready()
+            self._started(batch).block_until_ready()
             arrays, structure = jax.tree.flatten(batch)
             shapes = warm.setdefault(size, [])
             shapes.append(_Shape(batch, structure, tuple(array.size for array in arrays)))
@@ -75,8 +74,11 @@ class RequestScorer:
         self._warm = warm
         self._most_rows = max(warm)
 
+    def _started(self, batch: Batch) -> jax.Array:
+        return self._model.programs.request_scores(self._model.request_params, batch)
+
     def _batch(self, rows: Encoded, size: int) -> Batch:
-        return self._programs.batch(rows, size if size > 1 else None, train=False)
+        return self._model.programs.batch(rows, size if size > 1 else None, train=False)
 
     def _blank_rows(self, count: int, lengths: list[int]) -> Encoded:
         encoder = self._encoder

@@ -117,3 +117,11 @@ def test_importance_finds_the_columns_that_matter(small):
     importance = train(data, "y", epochs=4, learning_rate=0.3, **small).importance(data)
     assert list(importance)[-1] == "noise" and abs(importance.pop("noise")) < 0.02
     assert min(importance.values()) > 0.2
+
+
+def test_requests_read_the_models_own_memory_and_follow_a_change(trained, log, monkeypatch):
+    row, blob = log.to_pylist()[0], trained.nets.tables("user")[0]
+    before, table = trained.score(row), trained.params[blob]
+    assert np.shares_memory(trained._model.request_params[blob], table)
+    monkeypatch.setitem(trained.params, blob, -table)
+    assert before != trained.score(row) == pytest.approx(trained.predict([row])[0], abs=1e-6)

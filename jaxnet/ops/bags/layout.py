@@ -13,6 +13,7 @@ import numpy as np
 from jaxnet.ops.padding import capacity_for
 
 SGD, ADAGRAD, ROW_WISE_ADAGRAD = range(3)  # the kernel has the same numbers
+_QUICKLY_COPIED = 1024
 FINDINGS = 5  # see portable.findings
 
 
@@ -36,8 +37,9 @@ class Bags:
     @classmethod
     def pack(cls, ids: Sequence[np.ndarray], lengths: np.ndarray, dtype: Any) -> Bags:
         """On the host. The ids must fit `dtype`."""
-        counts: Any = np.array([len(feature) for feature in ids], np.int32)
-        total = sum(map(len, ids))
+        sizes = list(map(len, ids))
+        counts: Any = np.array(sizes, np.int32)
+        total = sum(sizes)
         buffer: Any = aligned(capacity_for(total), np.dtype(dtype))
         np.concatenate(ids, out=buffer[:total], casting="unsafe")
         buffer[total:] = 0
@@ -79,7 +81,9 @@ class Bags:
 
 
 def aligned(size: int, dtype: np.dtype) -> np.ndarray:
-    """An empty array that XLA can read on a CPU without copying it."""
+    """An empty array that XLA can read on a CPU without copying it, unless it is tiny."""
+    if size <= _QUICKLY_COPIED:
+        return np.empty(size, dtype)
     raw = np.empty(size * dtype.itemsize + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size * dtype.itemsize].view(dtype)
