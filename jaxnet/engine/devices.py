@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import threading
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -58,8 +61,27 @@ def at_hand() -> Any:
 
     JAX's own CPU hands each call to another thread, which takes as long as a small model does.
     """
-    is_cpu = jax.default_backend() == "cpu"
-    return make_cpu_client(asynchronous=False, num_devices=1).local_devices()[0] if is_cpu else None
+    if jax.default_backend() != "cpu":
+        return None
+    client: Any = make_cpu_client(asynchronous=False, num_devices=1)
+    return client.local_devices()[0]
+
+
+class _Thread(threading.local):
+    is_stage = False
+
+
+this_thread = _Thread()
+
+
+@contextlib.contextmanager
+def as_stage() -> Iterator[None]:
+    """For one of a plan's threads, which gains nothing by handing a small call to another."""
+    this_thread.is_stage = True
+    try:
+        yield
+    finally:
+        this_thread.is_stage = False
 
 
 def moved(values: list[Any], device: Any) -> list[Any]:

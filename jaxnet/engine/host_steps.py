@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,60 +18,62 @@ from jaxnet.errors import JaxnetError, OperatorError
 _CODE = np.dtype(np.uint32)
 
 
-def _call(step: HostStep, store: Store, state: RunState) -> Any:
-    host = step.definition
-    for blob, hidden in step.keeps:
-        store.put(hidden, store.get(blob))
-    owner, keywords = state.keywords.get(step.site.position, (None, {}))
-    if owner is not store:
-        keywords = dict(step.arguments)
-        if "context" in host.signature.keywords:
-            memory = state.hosts.setdefault(step.site.position, {})
-            keywords["context"] = HostContext(store, step.op, memory)
-        if "num_outputs" in host.signature.keywords:
-            keywords["num_outputs"] = len(step.outputs)
-        state.keywords[step.site.position] = store, keywords
-    with store.lock:
-        if "" in step.inputs:
-            inputs = [store.read([name])[0] if name else None for name in step.inputs]
-        else:
-            inputs = store.read(step.inputs)
-        if host.raw:
-            for value in inputs:
-                if type(value) is not np.ndarray:
-                    share(value)
-        else:
-            inputs = [to_host(value) for value in inputs]
-    return host.function(*inputs, **keywords)
+def _function_for(step: HostStep, store: Store, state: RunState) -> Callable[..., Any]:
+    host, keywords = step.definition, dict(step.arguments)
+    if "context" in host.signature.keywords:
+        memory = state.hosts.setdefault(step.site.position, {})
+        keywords["context"] = HostContext(store, step.op, memory)
+    if "num_outputs" in host.signature.keywords:
+        keywords["num_outputs"] = len(step.outputs)
+    return functools.partial(host.function, **keywords)
 
 
-def run_host_step(step: HostStep, store: Store, state: RunState) -> None:
-    try:
-        result = _call(step, store, state)
-        results = result if type(result) is tuple else (result,)
-        if result is None:
-            for name in step.outputs:
+def host_action(step: HostStep, store: Store, state: RunState) -> Callable[[], None]:
+    """What runs the step on that store. A pipeline calls it for each batch, so it does little."""
+    function, is_raw = _function_for(step, store, state), step.definition.raw
+    names, outputs, lock = step.inputs, step.outputs, store.lock
+
+    def read_around_gaps(names: Sequence[str]) -> list[Any]:
+        return [store.read([name])[0] if name else None for name in names]
+
+    read = read_around_gaps if "" in names else store.read
+
+    def run() -> None:
+        try:
+            for blob, hidden in step.keeps:
+                store.put(hidden, store.get(blob))
+            with lock:
+                inputs = read(names)
+                if is_raw:
+                    share(*inputs)
+                else:
+                    inputs = list(map(to_host, inputs))
+            results = function(*inputs)
+            if type(results) is not tuple:
+                results = (KEEP,) * len(outputs) if results is None else (results,)
+            if len(outputs) > len(results):
+                raise OperatorError(f"it has {len(results)} outputs", got=f"{len(outputs)} names")
+        except JaxnetError as error:
+            if error.op_position is None:  # or else it is from a net inside this operator
+                step.site.locate(error, state.net)
+            raise
+        except Exception as error:
+            error.add_note(f"in {step.op.type}, {step.site.where(state.net)}")
+            raise
+        written = []
+        for name, value in zip(outputs, results):
+            if type(value) is np.ndarray:
+                written.append((name, value))
+            elif value is KEEP:
                 store.create(name)
-            return
-        if (wanted := len(step.outputs)) > len(results):
-            raise OperatorError(f"it has {len(results)} outputs", got=f"{wanted} names")
-    except JaxnetError as error:
-        if error.op_position is None:  # or else it is from a net inside this operator
-            step.site.locate(error, state.net)
-        raise
-    except Exception as error:
-        error.add_note(f"in {step.op.type}, {step.site.where(state.net)}")
-        raise
-    written = []
-    for name, value in zip(step.outputs, results):
-        if type(value) is np.ndarray:
-            written.append((name, value))
-        elif value is KEEP:
-            store.create(name)
-        else:
-            share(value)
-            written.append((name, np.asarray(value) if isinstance(value, np.generic) else value))
-    store.write(written)
+            else:
+                share(value)
+                written.append(
+                    (name, np.asarray(value) if isinstance(value, np.generic) else value)
+                )
+        store.write(written)
+
+    return run
 
 
 def run_on_objects(
@@ -78,7 +81,7 @@ def run_on_objects(
 ) -> None:
     """Runs a numeric operator that has been given strings or other objects."""
     if type(step) is Step and step.op.type in HOST_OPERATORS:
-        return run_host_step(bind_on_host(step.op, step.site.position), store, state)
+        return host_action(bind_on_host(step.op, step.site.position), store, state)()
     names = [name for name in step.inputs if name]
     blobs = dict(zip(names, store.read(names)))
     for name, value in blobs.items():

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 from jaxnet.engine import analysis
 from jaxnet.engine.compiling import Cache
 from jaxnet.engine.history import with_history
-from jaxnet.engine.host_steps import run_host_step
+from jaxnet.engine.host_steps import host_action
 from jaxnet.engine.run_state import RunState
 from jaxnet.engine.segment import Segment
 from jaxnet.engine.steps import HostStep, Step, bind
@@ -72,6 +74,7 @@ class Runner:
         self.name: str = net.name
         self._net = _bound(net, outputs_only)
         self._state = RunState(net.name)
+        self._actions: tuple[Store | None, list[Callable[[], None]]] = None, []
 
     @property
     def outputs(self) -> list[str]:
@@ -89,13 +92,18 @@ class Runner:
         return step.site.locate(error, self.name)
 
     def run(self, store: Store) -> None:
-        state = self._state
+        state, (owner, actions) = self._state, self._actions
+        if owner is not store:
+            actions = [
+                host_action(stage, store, state)
+                if isinstance(stage, HostStep)
+                else functools.partial(stage.run, store, state)
+                for stage in self._net.stages
+            ]
+            self._actions = store, actions
         try:
-            for stage in self._net.stages:
-                if isinstance(stage, HostStep):
-                    run_host_step(stage, store, state)
-                else:
-                    stage.run(store, state)
+            for action in actions:
+                action()
         except RunError as error:
             if error.op_position is None:
                 self.check_inputs(store)  # says which operator wanted a blob that is not there

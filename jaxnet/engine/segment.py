@@ -16,6 +16,7 @@ from jaxnet.engine import analysis, devices, intake, seeds
 from jaxnet.engine.calling import NeedsExact, NeedsHost, NeedsValue, Obstacle
 from jaxnet.engine.compiling import PROGRAMS
 from jaxnet.engine.host_steps import run_on_objects
+from jaxnet.engine.merging import Merged, Mergers, may_merge
 from jaxnet.engine.program import Program, Traced
 from jaxnet.engine.run_state import RunState
 from jaxnet.engine.steps import GradientStep, Step
@@ -29,6 +30,7 @@ from jaxnet.ops.padding import Padded, capacity_for
 _SMALL = 16  # elements in a blob that a shape is computed from, for it to key a program
 _WORTH_KEEPING = 1 << 14  # bytes in a fed blob that is read twice, for it to move to the device
 _LENGTHS_BEFORE_PADDING = 3
+_QUICK = 1 << 20  # bytes in an input, for a call to be too short to hand to another thread
 
 
 class _NotNumeric(Exception):
@@ -63,6 +65,10 @@ class Segment:
         # Time steps are costly to pad, so a recurrent net waits to see whether their number varies.
         recurs = any(step.definition.name == "RecurrentNetwork" for step in steps)
         self._repeatable = self._trains and not recurs
+        self._is_plain = bool(self._reads) and not (self._state or self._features or self._optional)
+        self._mergers = None
+        if self._is_plain and may_merge(steps):
+            self._mergers = Mergers(steps, self._reads, self._writes, self._shapes.folded)
         self._random = [s for s in steps if s.definition.is_random and type(s) is Step]
         self._sized = [
             (step, name)
@@ -146,7 +152,6 @@ class Segment:
             del blobs[name]
         bags = self._take_out_features(blobs) if self._features else None
         self._pad(blobs)
-        self._keep_on_device(blobs, store, state)
         return _Inputs(blobs, known, sizes, bags)
 
     def _unwrapped(self, name: str, value: Any) -> Any:
@@ -218,18 +223,40 @@ class Segment:
         device = None
         if (index := self._steps[0].accelerator) is not None or devices.has_choice():
             device = devices.accelerator(index) or store.device or devices.default()
+        elif self._is_plain and devices.this_thread.is_stage and self._ran_at_hand(store, state):
+            return None
         placed = contextlib.nullcontext() if device is None else jax.default_device(device)
         with jax.enable_x64(True), placed, store.lock:
-            program, flat, bags = self._program_for(store, state, device)
+            inputs = self._take_in(store, state)
+            self._keep_on_device(inputs.traced, store, state)
+            (program, flat), bags = self._program_for(inputs, state, device), inputs.bags
+            flat = flat if device is None else devices.moved(flat, device)
             outputs = program.start(flat, store)
             if self._state:  # other threads must not read that state until it is stored
                 return program.finish(flat, outputs, bags, store, state)
         program.finish(flat, outputs, bags, store, state)
 
+    def _ran_at_hand(self, store: Store, state: RunState) -> bool:
+        """Runs on this thread if the inputs are small and on the host, and leaves results there."""
+        if self._mergers is not None:
+            arrays = [x.resolve() if type(x) is Merged else x for x in store.read(self._reads)]
+            if (results := self._mergers.put_off(arrays, state.waiting)) is not None:
+                store.write(zip(self._writes, results))
+                return True
+        with store.lock:
+            inputs = self._take_in(store, state)
+        arrays = [x.buffer if type(x) is Padded else x for x in inputs.traced.values()]
+        if not arrays or any(type(x) is not np.ndarray or x.nbytes > _QUICK for x in arrays):
+            return False
+        with jax.enable_x64(True):
+            program, flat = self._program_for(inputs, state, devices.at_hand())
+            outputs = list(map(np.asarray, program.start(flat, store)))
+        program.finish(flat, outputs, None, store, state)
+        return True
+
     def _program_for(
-        self, store: Store, state: RunState, device: Any
-    ) -> tuple[Program, list[Any], Bags | None]:
-        inputs = self._take_in(store, state)
+        self, inputs: _Inputs, state: RunState, device: Any
+    ) -> tuple[Program, list[Any]]:
         keys = seeds.key_data([s.seed for s in self._random], state.runs) if self._random else None
         flat, structure = jax.tree.flatten((list(inputs.traced.values()), inputs.bags, keys))
         key: Hashable = (
@@ -245,9 +272,11 @@ class Segment:
         program = PROGRAMS.get(key)
         if program is None:
             if self._starts_padding(inputs.traced, state):
-                return self._program_for(store, state, device)
+                self._pad(inputs.traced)
+                return self._program_for(inputs, state, device)
             try:
-                program = self._compile(inputs, flat, structure, state.net)
+                with contextlib.nullcontext() if device is None else jax.default_device(device):
+                    program = self._compile(inputs, flat, structure, state.net)
             except NeedsHost as obstacle:
                 PROGRAMS.put(key, obstacle.step, 1)
                 raise
@@ -256,7 +285,7 @@ class Segment:
             refusal = NeedsHost()
             refusal.step = program
             raise refusal
-        return program, flat if device is None else devices.moved(flat, device), inputs.bags
+        return program, flat
 
     def _compile(self, inputs: _Inputs, flat: list[Any], structure: Any, net: str) -> Program:
         def trace(leaves: Sequence[Any]) -> Traced:

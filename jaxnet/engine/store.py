@@ -51,6 +51,7 @@ class Store:
         self._blobs: dict[str, Any] = {}
         self._parent = parent
         self._forwarded = None if forwarded is None else dict(forwarded)
+        self._outer = parent._blobs if parent is not None and forwarded is None else {}
         # Held from reading a program's inputs to storing its outputs: between the two, a donated
         # table exists in neither.
         self.lock: threading.RLock = parent.lock if parent is not None else threading.RLock()
@@ -84,8 +85,9 @@ class Store:
 
     def create(self, name: str, local: bool = False) -> None:
         """Makes an empty blob, unless there is one. `local` hides a parent's of that name."""
-        blobs, key = (self._blobs, name) if local else self._home(name)
-        blobs.setdefault(key, None)
+        if name not in self._blobs and (local or name not in self._outer):
+            blobs, key = (self._blobs, name) if local else self._home(name)
+            blobs.setdefault(key, None)
 
     def remove(self, name: str) -> None:
         self._blobs.pop(name, None)
@@ -104,11 +106,15 @@ class Store:
 
     def read(self, names: Sequence[str]) -> list[Any]:
         """Stored values, for the engine, which keeps none of them."""
-        blobs = self._blobs
+        own, outer = self._blobs, self._outer
         try:
-            return [blobs[name] for name in names]
+            return [own[name] if name in own else outer[name] for name in names]
         except KeyError:
-            return [blobs[name] if name in blobs else self._read_one(name) for name in names]
+            return [self._read_one(name) for name in names]
+
+    def peek(self, name: str) -> Any:
+        """The stored value if it is quick to find, or else None."""
+        return self._blobs[name] if name in self._blobs else self._outer.get(name)
 
     def _read_one(self, name: str) -> Any:
         blobs, key = self._home(name)
@@ -122,8 +128,13 @@ class Store:
             self._blobs.update(pairs)
             return
         for name, value in pairs:
-            blobs, key = (self._blobs, name) if name in self._blobs else self._home(name)
-            blobs[key] = value
+            if name in self._blobs:
+                self._blobs[name] = value
+            elif name in self._outer:
+                self._outer[name] = value
+            else:
+                blobs, key = self._home(name)
+                blobs[key] = value
 
     def replace(self, name: str, old: Any, new: Any) -> None:
         """Swaps a value for an equal one, unless another thread has fed the blob meanwhile."""

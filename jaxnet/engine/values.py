@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from typing import Any
 
@@ -35,7 +36,7 @@ def to_host(value: Any) -> Any:
     if type(value) is not np.ndarray:
         value = resolved(value)
         if isinstance(value, Padded):
-            value = np.asarray(value.buffer)[: int(np.asarray(value.count))]
+            value = np.asarray(value.buffer)[: int(value.count)]
         elif isinstance(value, jax.Array):
             return np.asarray(value)
         elif type(value) is list and any(isinstance(item, jax.Array) for item in value):
@@ -71,9 +72,17 @@ def is_concrete(value: Any) -> bool:
 _shared: weakref.WeakValueDictionary[int, jax.Array] = weakref.WeakValueDictionary()
 
 
-def share(value: Any) -> None:
-    if type(value) is not np.ndarray and isinstance(value, jax.Array):
-        _shared[id(value)] = value
+@functools.cache
+def _is_on_device(kind: type) -> bool:
+    """`isinstance` of `jax.Array` is slow to say no."""
+    return issubclass(kind, jax.Array)
+
+
+def share(*values: Any) -> None:
+    for value in values:
+        kind: type = type(value)
+        if kind is not np.ndarray and _is_on_device(kind):
+            _shared[id(value)] = value
 
 
 def is_donatable(value: Any) -> bool:

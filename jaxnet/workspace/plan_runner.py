@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jaxnet.engine import Runner, Store, to_host
+from jaxnet.engine import Runner, Store, devices, to_host
 from jaxnet.errors import RunError
 from jaxnet.host.blobs import RootedStore, truth_of
 from jaxnet.host.flow import turns
@@ -36,7 +37,7 @@ class _Run:
 
         def work(action: Action, done: threading.Event) -> None:
             try:
-                with self.cancellation, turns.taking_part():
+                with self.cancellation, turns.taking_part(), devices.as_stage():
                     action()
             except BaseException as error:
                 self.fail(error)
@@ -85,7 +86,7 @@ class _Binder:
         # Made now, so that steps with a workspace of their own write these blobs here.
         for output in runner.outputs:
             store.create(output)
-        return lambda: runner.run(store)
+        return functools.partial(runner.run, store)
 
     def step(self, step: Any) -> Action:
         if not step.create_workspace:
@@ -139,27 +140,29 @@ class _Binder:
         return parts + [self.net(name) for name in step.network]
 
     def _loop(self, step: Any) -> Action:
-        parts, check = self._parts(step), self._run.cancellation.check
+        parts, run = self._parts(step), self._run.cancellation
         if not step.should_stop_blob:
             count = step.num_iter if step.HasField("num_iter") else 1
 
             def repeat() -> None:
                 for _ in range(count):
                     for part in parts:
-                        check()
+                        run.check()
                         part()
 
             return repeat
         if step.HasField("num_iter"):
             raise RunError(f"step '{step.name}' has both num_iter and should_stop_blob")
         should_stop, only_once = self._stop_test(step), step.only_once
+        peek, stop_blob, go_on = self._store.peek, step.should_stop_blob, FLAGS[False]
 
         def until_stopped() -> None:
             while parts:
                 for part in parts:
-                    check()
+                    if run.cancelled:
+                        run.check()
                     part()
-                    if should_stop():
+                    if peek(stop_blob) is not go_on and should_stop():
                         return
                 if only_once:
                     return
@@ -172,7 +175,7 @@ class _Binder:
         def should_stop() -> bool:
             try:
                 (value,) = read(names)
-                return value is not FLAGS[False] and value is not None and truth_of(to_host(value))
+                return value is not None and truth_of(to_host(value))
             except RunError as error:
                 where = f"the stop blob '{names[0]}' of step '{step.name}'"
                 raise RunError(error.what, where=where, got=error.got, fix=error.fix) from None

@@ -56,6 +56,9 @@ def _append_all(context: HostContext, batch: Sequence[Any], fields: Any = None) 
     def change(*columns: Any) -> list[np.ndarray]:
         expect(len(columns) == len(batch), "each blob needs an output, and one input to append")
         for column, more in zip(columns, batch):  # all checks first, so that a failure adds nothing
+            are_vectors = type(column) is type(more) is np.ndarray and column.ndim == more.ndim == 1
+            if are_vectors and column.dtype == more.dtype:  # as in most batches of a pipeline
+                continue
             with_rows(more, "what is appended")
             if column is not None and len(with_rows(column, "what is appended to")) and len(more):
                 check_same_rows(column, more)

@@ -74,6 +74,15 @@ def current() -> Cancellation | None:
     return stack[-1] if stack else None
 
 
+def watching(waitable: Waitable) -> Cancellation | None:
+    """The current run, if any, which then watches `waitable`."""
+    if not (stack := _running.stack):
+        return None
+    if (run := stack[-1]).cancelled or waitable not in run._watched:
+        run.watch(waitable)
+    return run
+
+
 def sleep(seconds: float) -> None:
     """Waits, unless the run is cancelled."""
     run = current()

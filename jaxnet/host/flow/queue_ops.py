@@ -24,7 +24,7 @@ class RebatchingQueue(BlobsQueue):
 
 
 def blobs_queue(value: Any) -> BlobsQueue:
-    return holding(value, BlobsQueue, "CreateBlobsQueue")
+    return value if type(value) is BlobsQueue else holding(value, BlobsQueue, "CreateBlobsQueue")
 
 
 def _rebatching_queue(value: Any) -> RebatchingQueue:

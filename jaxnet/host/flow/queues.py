@@ -29,7 +29,7 @@ class BlobsQueue:
         self._lock = threading.Lock()
         self._has_room = threading.Condition(self._lock)
         self._has_items = threading.Condition(self._lock)
-        self._watched()
+        cancellation.watching(self)
 
     def __len__(self) -> int:
         return len(self._items)
@@ -44,8 +44,9 @@ class BlobsQueue:
 
     def put(self, item: Item) -> bool:
         """Waits for room. Returns False, having put nothing, if the queue is closed."""
-        self.check_width(len(item))
-        run = self._watched()
+        if len(item) != self.width:
+            self.check_width(len(item))
+        run = cancellation.watching(self)
         turns.take()
         with self._lock:
             while len(self._items) >= self.capacity and not self.closed:
@@ -64,7 +65,7 @@ class BlobsQueue:
 
     def get(self, timeout: float = 0.0) -> Item | None:
         """Waits for an item, for ever if `timeout` is 0. Returns None once closed and empty."""
-        run = self._watched()
+        run = cancellation.watching(self)
         turns.take()
         deadline = time.monotonic() + timeout if timeout > 0 else None
         with self._lock:
@@ -79,12 +80,6 @@ class BlobsQueue:
         if self.cause is not None:
             raise OperatorError("what fills the queue failed", got=repr(self.cause)) from self.cause
         return None
-
-    def _watched(self) -> cancellation.Cancellation | None:
-        run = cancellation.current()
-        if run is not None:
-            run.watch(self)
-        return run
 
     def _wait(
         self, ready: threading.Condition, run: cancellation.Cancellation | None, left: float | None

@@ -29,8 +29,8 @@ class _Stage:
         now = time.perf_counter()
         stretch, self.since = now - self.since, now
         balance = self._balance + (stretch if stretch < _SHORT else -stretch)
-        self._balance = max(-_MEMORY, min(balance, _MEMORY))
-        return self._balance > 0
+        self._balance = _MEMORY if balance > _MEMORY else max(balance, -_MEMORY)
+        return balance > 0
 
 
 class _Running(threading.local):
