@@ -24,7 +24,7 @@ from jaxnet.errors import JaxnetError
 from jaxnet.ops.bags.layout import aligned
 from jaxnet.ops.padding import Padded
 
-_BYTES = 1 << 20  # of a call's inputs and results, which then stay in a core's cache
+_BYTES = 1 << 21  # of a call's inputs and results, which then stay in a core's cache
 _LEAST_BATCHES = 3  # in a call, for copying them together to pay
 
 

@@ -47,36 +47,39 @@ class BlobsQueue:
         if len(item) != self.width:
             self.check_width(len(item))
         run = cancellation.watching(self)
-        turns.take()
-        with self._lock:
-            while len(self._items) >= self.capacity and not self.closed:
+        while True:
+            turns.take()
+            with self._lock:
+                if self.closed:
+                    return False
+                if len(self._items) < self.capacity:
+                    self._items.append(item)
+                    if self._waiting:
+                        self._has_items.notify()
+                    return True
                 expect(
                     not self._unread,
                     "the queue is full, and no stage reads it",
                     fix="pipe it somewhere, or return nothing from the last processor",
                 )
                 self._wait(self._has_room, run, None)
-            if self.closed:
-                return False
-            self._items.append(item)
-            if self._waiting:
-                self._has_items.notify()
-        return True
 
     def get(self, timeout: float = 0.0) -> Item | None:
         """Waits for an item, for ever if `timeout` is 0. Returns None once closed and empty."""
         run = cancellation.watching(self)
-        turns.take()
         deadline = time.monotonic() + timeout if timeout > 0 else None
-        with self._lock:
-            while not self._items and not self.closed:
+        while True:
+            turns.take()
+            with self._lock:
+                if self._items:
+                    if self._waiting:
+                        self._has_room.notify()
+                    return self._items.popleft()
+                if self.closed:
+                    break
                 left = None if deadline is None else deadline - time.monotonic()
                 expect(left is None or left > 0, f"the queue stayed empty for {timeout:g} seconds")
                 self._wait(self._has_items, run, left)
-            if self._items:
-                if self._waiting:
-                    self._has_room.notify()
-                return self._items.popleft()
         if self.cause is not None:
             raise OperatorError("what fills the queue failed", got=repr(self.cause)) from self.cause
         return None
