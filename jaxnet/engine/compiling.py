@@ -132,7 +132,9 @@ def compile_jaxpr(
         options = _for_speed(closed.jaxpr) if shared or elements >= _TINY else _FOR_QUICK_START
         if shared and options is _FOR_SPEED and elements < _SMALL_STEP and native.available():
             is_small = _largest_operand(closed.jaxpr, "scatter", 2) <= _SMALL_SCATTER
-            options = _FOR_SMALL_STEPS if is_small else options
+            # A large table comes from many rows, whose steps will earn the compiling back.
+            is_long = any(allocator.is_large(closed.in_avals[at]) for at in donated)
+            options = _FOR_SMALL_STEPS if is_small and not is_long else options
         if is_awaited and elements < _SMALL_REQUEST:
             options = options | _FOR_ONE_THREAD
         options = _known(options)

@@ -169,6 +169,7 @@ class Lookups:
         self._checks = checks
         self._pooled: dict[Step, Any] = {}
         self.sources: dict[PooledGradient, PooledLookup] = {}
+        self.signs_of_reading: dict[Step, jax.Array] = {}  # to wait for, in place of its rows
         self._packed: dict[Step, PooledLookup] = {}
         self._packed_checks = 0
         written: set[str] = set()
@@ -233,7 +234,8 @@ class Lookups:
         call(step, [table, ids], {})  # for its checks
         places = buffer_of(ids)
         places = jnp.where(places < 0, places + len(table), places)
-        return [with_rows_of(ids, batched.take(table, places))]
+        rows, self.signs_of_reading[step] = batched.take(table, places)
+        return [with_rows_of(ids, rows)]
 
     def table_gradient(self, step: GradientStep, inputs: Sequence[Any]) -> PooledGradient | None:
         lookup = _lookup_of(step, inputs) if step.wrt[0] == 0 else None

@@ -212,6 +212,7 @@ class Tracer:
             return
         if isinstance(step, GradientStep) and (places := step.table()):
             outputs = [x for at, x in zip(step.wrt, outputs) if at != places[0]]
+        outputs = [self.lookups.signs_of_reading.get(step, outputs)]
         self._read_from_tables += [x for x in jax.tree.leaves(outputs) if x.size]
 
     def _ok(self) -> jax.Array:

@@ -108,8 +108,14 @@ def _by_kernel(flat: Any, *inputs: Any, members: int, sizes: Sequence[int], pair
 
 
 def _gradient(arrays: Any, results: Any, cotangents: Any, *, paired: int, **form: Any) -> Any:
-    shapes, layers = [(x.shape, x.dtype) for x in arrays], _layers(arrays[1:], **form)
-    return kernels.call("towers_gradient", shapes, *cotangents, results[-1], *arrays, **layers)
+    *others, last = arrays
+    # XLA would copy a reshaped array for the kernel to overwrite, so this undoes the flattening.
+    given = *others, last.reshape(len(last), -1, paired) if paired else last
+    shapes, layers = [(x.shape, x.dtype) for x in given], _layers(arrays[1:], **form)
+    gradients = kernels.call(
+        "towers_gradient", shapes, *cotangents, results[-1], *given, in_place=True, **layers
+    )
+    return [g.reshape(x.shape) for g, x in zip(gradients, arrays)]
 
 
 _TOWERS = Twins(_towers, _by_kernel, gradient=_gradient, kept=1)

@@ -8,6 +8,7 @@
 namespace {
 
 constexpr int64_t kProductsPerThread = 1 << 21;  // with less to do, waking a thread costs more
+constexpr int64_t kQuantileCost = 12, kKeyCost = 128;  // in such products
 constexpr int64_t kFewRows = 4;
 constexpr int64_t kMostParts = 16;               // each sums a gradient of all weights for itself
 
@@ -47,7 +48,7 @@ Towers describe(ffi::RemainingArgs inputs, const Floats& logits, const Floats& p
   Towers job{};
   for (size_t at = 0; at < inputs.size(); ++at) {
     const Floats input = inputs.get<Floats>(at).value();
-    job.inputs.push_back({input.typed_data(), nullptr, input.dimensions()[1]});
+    job.inputs.push_back({input.typed_data(), nullptr, static_cast<int64_t>(input.element_count()) / input.dimensions()[0]});
   }
   for (size_t at = 0; at < scales.size(); ++at) {
     const int32_t* row = table.begin() + 5 * at;
@@ -79,6 +80,7 @@ ffi::Error towers(ffi::ThreadPool pool, Floats flat, ffi::RemainingArgs inputs, 
 }
 
 // `logits` and `pairs` are the gradients of those. The remaining results are the inputs' gradients.
+// The last of them takes its input's place, whose rows have just been read into the cache.
 ffi::Error towers_gradient(ffi::ThreadPool pool, Floats logits, Floats pairs, Floats kept, Floats flat,
                            ffi::RemainingArgs inputs, ffi::Result<Floats> gradient, ffi::RemainingRets gradients,
                            Numbers table, Scales scales) {
@@ -111,7 +113,7 @@ Quantiles describe(const Floats& x, const Floats& bins, const Floats& pieces, co
 ffi::Error quantiles(ffi::ThreadPool pool, Floats x, Floats bins, Floats pieces, ffi::Result<Floats> vectors) {
   constexpr int64_t kRows = 256;
   const Quantiles job = describe(x, bins, pieces, *vectors);
-  in_parallel(threads_for(4 * job.rows * pieces.element_count(), pool), (job.rows + kRows - 1) / kRows,
+  in_parallel(threads_for(kQuantileCost * job.rows * pieces.element_count(), pool), (job.rows + kRows - 1) / kRows,
               [&](int64_t at) { LOOPS_HERE.embed(job, at * kRows, std::min((at + 1) * kRows, job.rows)); });
   return ffi::Error::Success();
 }
@@ -119,17 +121,25 @@ ffi::Error quantiles(ffi::ThreadPool pool, Floats x, Floats bins, Floats pieces,
 ffi::Error quantiles_gradient(ffi::ThreadPool pool, Floats x, Floats bins, Floats vectors, ffi::Result<Floats> gradient) {
   Quantiles job = describe(x, bins, *gradient, vectors);
   job.gradient = gradient->typed_data();
-  in_parallel(threads_for(4 * job.rows * gradient->element_count(), pool), job.columns,
+  in_parallel(threads_for(kQuantileCost * job.rows * gradient->element_count(), pool), job.columns,
               [&](int64_t column) { LOOPS_HERE.pull(job, column); });
   return ffi::Error::Success();
 }
 
 // The values may be of any type with 32 bits.
-ffi::Error keys(Ints ids, Ints layout, ffi::AnyBuffer values, ffi::Result<ffi::AnyBuffer> found, ffi::Result<Ints> fault) {
+ffi::Error keys(ffi::ThreadPool pool, Ints ids, Ints layout, ffi::AnyBuffer values, ffi::Result<ffi::AnyBuffer> found,
+                ffi::Result<Ints> fault) {
+  const int64_t rows = ids.dimensions()[0], width = ids.dimensions()[1], count = layout.dimensions()[1];
+  const int64_t parts = parts_for(rows);
+  std::pair<int32_t, int32_t> faults[kMostParts] = {};
+  in_parallel(threads_for(kKeyCost * rows * count, pool), parts, [&](int64_t part) {
+    const int64_t first = part * rows / parts, end = (part + 1) * rows / parts;
+    faults[part] = look_up_keys(ids.typed_data() + first * width, end - first, width, layout.typed_data(), count,
+                                static_cast<const uint32_t*>(values.untyped_data()), values.element_count(),
+                                static_cast<uint32_t*>(found->untyped_data()) + first * count);
+  });
   std::tie(fault->typed_data()[0], fault->typed_data()[1]) =
-      look_up_keys(ids.typed_data(), ids.dimensions()[0], ids.dimensions()[1], layout.typed_data(), layout.dimensions()[1],
-                   static_cast<const uint32_t*>(values.untyped_data()), values.element_count(),
-                   static_cast<uint32_t*>(found->untyped_data()));
+      *std::find_if(faults, faults + parts - 1, [](auto found) { return found.first; });
   return ffi::Error::Success();
 }
 
@@ -154,6 +164,6 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxnet_quantiles_gradient, quantiles_gradient,
                               with_threads().Arg<Floats>().Arg<Floats>().Arg<Floats>().Ret<Floats>());
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxnet_keys, keys,
-                              ffi::Ffi::Bind().Arg<Ints>().Arg<Ints>().Arg<ffi::AnyBuffer>().Ret<ffi::AnyBuffer>().Ret<Ints>());
+                              with_threads().Arg<Ints>().Arg<Ints>().Arg<ffi::AnyBuffer>().Ret<ffi::AnyBuffer>().Ret<Ints>());
 
 #pragma GCC visibility pop

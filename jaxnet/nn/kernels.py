@@ -19,7 +19,11 @@ def can_take(dtype: Any, *arrays: Any) -> bool:
     return are_sized and is_whole and all(x.dtype == dtype for x in arrays)
 
 
-def call(name: str, results: Sequence[Any], *arrays: Any, **attributes: Any) -> Sequence[jax.Array]:
-    """`results` has a shape and a type for each."""
+def call(
+    name: str, results: Sequence[Any], *arrays: Any, in_place: bool = False, **attributes: Any
+) -> Sequence[jax.Array]:
+    """`results` has a shape and a type for each. `in_place`, the last overwrites the last array."""
     shapes = [jax.ShapeDtypeStruct(*result) for result in results]
-    return jax.ffi.ffi_call(f"jaxnet_{name}", shapes)(*arrays, **attributes)
+    aliases = {len(arrays) - 1: len(shapes) - 1} if in_place else None
+    kernel = jax.ffi.ffi_call(f"jaxnet_{name}", shapes, input_output_aliases=aliases)
+    return kernel(*arrays, **attributes)

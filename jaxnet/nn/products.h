@@ -133,9 +133,13 @@ INLINE void multiply(const Product p) {
 template <int Lanes>
 INLINE float dot(const float* a, const float* b, int64_t padded_width) {
   typedef typename VectorOf<float, Lanes>::Type Vector;
-  Vector sums = {};
-  for (int64_t at = 0; at < padded_width; at += Lanes)
-    sums += *reinterpret_cast<const Vector*>(a + at) * *reinterpret_cast<const Vector*>(b + at);
+  const Vector *left = reinterpret_cast<const Vector*>(a), *right = reinterpret_cast<const Vector*>(b);
+  Vector parts[4] = {};  // with one, each addition would wait for the last
+  int64_t at = 0;
+  for (; at + 4 <= padded_width / Lanes; at += 4)
+    for (int i = 0; i < 4; ++i) parts[i] += left[at + i] * right[at + i];
+  for (; at < padded_width / Lanes; ++at) parts[0] += left[at] * right[at];
+  Vector sums = (parts[0] + parts[1]) + (parts[2] + parts[3]);
   for (int half = Lanes / 2; half; half /= 2)
     for (int lane = 0; lane < half; ++lane) sums[lane] += sums[lane + half];
   return sums[0];

@@ -117,9 +117,10 @@ INLINE void pair_up(const float* vectors, int64_t length, int64_t width, float* 
   });
 }
 
-// Adds to each vector's gradient that of the pairs, times the sum of the other vectors.
+// Each vector's gradient is `rest`, plus that of the pairs times the sum of the other vectors.
 template <int Lanes>
-INLINE void pull_pairs(const float* vectors, int64_t length, int64_t width, const float* pairs, float* gradient) {
+INLINE void pull_pairs(const float* vectors, int64_t length, int64_t width, const float* pairs, const float* rest,
+                       float* gradient) {
   in_pieces(width, [&]<int N>(int64_t column) __attribute__((always_inline)) {
     Piece<N, Lanes> all, factor;
     factor.add(pairs + column, 1.f);
@@ -127,7 +128,8 @@ INLINE void pull_pairs(const float* vectors, int64_t length, int64_t width, cons
     for (int64_t at = column; at < length; at += width) {
       typedef typename Piece<N, Lanes>::Vector Vector;
       for (size_t i = 0; i < std::size(all.parts); ++i)
-        reinterpret_cast<Vector*>(gradient + at)[i] +=
+        reinterpret_cast<Vector*>(gradient + at)[i] =
+            reinterpret_cast<const Vector*>(rest + at)[i] +
             factor.parts[i] * (all.parts[i] - reinterpret_cast<const Vector*>(vectors + at)[i]);
     }
   });
@@ -195,14 +197,14 @@ INLINE void forward_block(const Towers& job, Multiply times, int64_t first, int6
 
 // From the gradient `g` of a layer's outputs, adds to `sums` that of its weights, and gives that of `x`.
 INLINE void pull(const Layer layer, const float* packed, Multiply times, const float* x, const float* __restrict g,
-                 int64_t rows, float* sums, float* gradient, bool adds, Ahead read = {}, Ahead written = {}) {
+                 int64_t rows, float* sums, float* gradient, bool adds, Ahead ahead = {}) {
   const int64_t ins = padded(layer.ins), outs = padded(layer.outs);
   // Behind a ReLU most are zeros. Finding the others pays if each serves a long row.
   int32_t others = 0;
   for (int64_t at = 0; at < rows * outs; ++at) others += g[at] != 0;
   const bool is_sparse = others * (ins * 3 / 2) + rows * layer.outs * 96 < rows * layer.outs * ins;
-  times({g, 1, outs, x, sums + layer.place, layer.outs, rows, ins, true, read, is_sparse});
-  times({g, outs, 1, packed + layer.place, gradient, rows, layer.outs, ins, adds, written, is_sparse});
+  times({g, 1, outs, x, sums + layer.place, layer.outs, rows, ins, true, ahead, is_sparse});
+  times({g, outs, 1, packed + layer.place, gradient, rows, layer.outs, ins, adds, {}, is_sparse});
   const float one = 1;
   times({&one, 0, 0, g, sums + layer.packed_bias(), 1, rows, outs, true});
 }
@@ -234,17 +236,17 @@ INLINE void backward_block(const Towers& job, Multiply times, int64_t first, int
       for (int64_t at = 0; at < rows * padded(layer.ins); ++at) next[at] = hidden[at] > 0 ? next[at] : 0;
       std::swap(g, next);
     }
-    const int64_t count = member ? 0 : last.width;
-    pull(job.layer(member, 0), job.packed, times, x, g, rows, sums, dx, true,
-         {last.values + (first + rows) * last.width, later * count}, {last.gradient + first * last.width, rows * count});
+    const Ahead ahead = {last.values + (first + rows) * last.width, member ? 0 : later * last.width};
+    pull(job.layer(member, 0), job.packed, times, x, g, rows, sums, dx, true, ahead);
   }
-  const int64_t length = last.width, paired = job.layers[0].ins - length;
   for (int64_t row = 0; row < rows; ++row) {
-    float* from = dx + row * stride;
-    const float* pairs = job.pairs + (first + row) * job.pair_width;
-    if (job.pair_width) pull_pairs<Lanes>(x + row * stride + paired, length, job.pair_width, pairs, from + paired);
+    const float *from = dx + row * stride, *pairs = job.pairs + (first + row) * job.pair_width;
     for (const Input& input : job.inputs) {
-      copy(from, input.width, input.gradient + (first + row) * input.width);
+      const int64_t place = (first + row) * input.width;
+      if (job.pair_width && &input == &job.inputs.back())
+        pull_pairs<Lanes>(input.values + place, input.width, job.pair_width, pairs, from, input.gradient + place);
+      else
+        copy(from, input.width, input.gradient + place);
       from += input.width;
     }
   }

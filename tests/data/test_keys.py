@@ -1,5 +1,6 @@
 """Hashing, counting and finding keys, by the native loops and without them."""
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from jaxnet.data.features import Target, Vocabulary, cells, fit_encoder, loops
 from jaxnet.data.features.background import Crew
 from jaxnet.data.features.counting import KeyCounts
+from jaxnet.data.features.dense import signed_log
 from jaxnet.data.features.hashing import hash_key, hash_keys, salted
 from jaxnet.data.features.vocabulary import MISSING
 from jaxnet.data.files.notation import Notation
@@ -76,6 +78,15 @@ def test_a_list_is_noticed_whose_text_came_earlier_in_a_dictionary():
     values = pa.array(["a", "b"] * 20_000 + ["a|b", "b|a|b"] * 5000).dictionary_encode()
     encoder = fit_encoder(pa.table({"x": values, "y": [0, 1] * 25_000}), Target("y"))
     assert [feature.name for feature in encoder.lists] == ["x"]
+
+
+def test_the_logarithm_keeps_signs_and_gaps():
+    sizes = [0.0, 1.0, 0.5, 4095.0, 4095.5, 4096.0, 2.0**31, 1e300, math.inf, math.nan]
+    values = np.array([*sizes, *(-x for x in sizes)])
+    expected = np.array([math.copysign(math.log1p(abs(x)), x) for x in values])
+    for step in (1, 2):
+        np.testing.assert_allclose(signed_log(values[::step]), expected[::step], rtol=1e-15)
+    assert np.signbit(signed_log(values)[len(sizes)])
 
 
 def test_a_crew_keeps_the_order_of_results_and_of_errors():

@@ -211,8 +211,9 @@ def test_the_kernel_takes_rows_as_the_definition_does(width, dtype):
     known = (ids >= 0) & (ids < 50)
     expected = np.where(known[..., None], table[np.where(known, ids, 0)], np.float32(np.nan))
     with jax.enable_x64(True):
-        for rows in (
+        for rows, first in (
             batched.take(table, ids),
             portable.take(jax.device_put(table), ids, in_chunks=False),
         ):
             assert np.asarray(rows).tobytes() == expected.tobytes()
+            np.testing.assert_array_equal(first, expected.flat[0])

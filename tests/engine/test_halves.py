@@ -47,7 +47,7 @@ def test_steps_far_below_the_precision_add_up(step):
 
 def test_every_float16_is_read_as_it_is():
     table = np.arange(1 << 16, dtype=np.uint16).view(np.float16).reshape(-1, 32)
-    rows = batched.take(table, np.arange(len(table), dtype=np.int32))
+    rows, _ = batched.take(table, np.arange(len(table), dtype=np.int32))
     np.testing.assert_array_equal(rows, table.astype(np.float32))
 
 

@@ -102,6 +102,17 @@ def test_a_step_calls_each_kernel_once_and_an_export_none():
     assert "jaxnet_" not in jax.export.export(step)(*case.arrays).mlir_module()
 
 
+def test_the_kernel_of_the_gradient_spares_an_input_that_is_still_needed():
+    case = Towers(*TOWERS["deep_fm"])
+    first, last, flat = map(jnp.asarray, case.arrays)
+
+    def pulled(function):
+        return jax.jit(lambda x: jax.grad(loss_of(function), 1)(first, x, flat) * x)(last)
+
+    close(pulled(case.operator), pulled(case.definition))
+    np.testing.assert_array_equal(last, case.arrays[1])
+
+
 @pytest.mark.parametrize(
     "transform",
     [
@@ -164,6 +175,19 @@ def test_kernel_of_keys(dtype):
     )
     for bad in (2, -1, 2**31 - 1):
         ids[1:, 0] = bad, 77
+        with pytest.raises(OperatorError, match=rf"(?s)out of range.* {bad}\n"):
+            columns.values_of_keys(ids, layout, values)
+
+
+def test_threads_that_share_the_keys_report_the_first_bad_one():
+    ids = np.random.default_rng(0).integers(0, 5, (9000, 8), np.int32)
+    layout = np.int32([range(8), range(0, 40, 5), [5] * 8])
+    values = np.arange(100, 140, dtype=np.int32)
+    np.testing.assert_array_equal(
+        columns.values_of_keys(ids, layout, values), values[ids + layout[1]]
+    )
+    for row, bad in (8999, 77), (4000, 66):
+        ids[row, 3] = bad
         with pytest.raises(OperatorError, match=rf"(?s)out of range.* {bad}\n"):
             columns.values_of_keys(ids, layout, values)
 

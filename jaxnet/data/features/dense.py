@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from jaxnet.data.features import cells, columns, lists, times
+from jaxnet.data.features import cells, columns, lists, loops, times
 from jaxnet.data.features.inputs import ROWS, Input
 from jaxnet.data.files.notation import Notation
 from jaxnet.data.files.rows import BadValue
@@ -25,6 +25,9 @@ def _narrow(values: np.ndarray) -> np.ndarray:
 
 
 def signed_log(values: np.ndarray) -> np.ndarray:
+    if loops.available() and values.dtype == np.float64 and values.flags.c_contiguous:
+        loops.run("signed_log", values, values.size, logs := np.empty_like(values))
+        return logs
     return np.copysign(np.log1p(np.abs(values)), values)
 
 

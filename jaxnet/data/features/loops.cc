@@ -1,8 +1,9 @@
 // The inner loops of reading columns. The Python beside each call defines what it computes.
 //
-// They allocate nothing and keep nothing, so threads may run them at once, without Python's lock.
+// They allocate nothing and share only constants, so threads may run them at once, without Python's lock.
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -58,6 +59,24 @@ EXPORT void jaxnet_scramble(uint64_t* states, int64_t count) {
 EXPORT void jaxnet_with_nans(const uint8_t* valid, const double* values, int64_t first, int64_t count, double* out) {
   std::copy_n(values + first, count, out);
   fill_nulls<double>(valid, first, count, NAN, out);
+}
+
+// Most numbers that call for a logarithm are counts, and most counts are small.
+EXPORT void jaxnet_signed_log(const double* values, int64_t count, double* out) {
+  static const auto logs = [] {
+    std::array<double, 4096> table;
+    for (size_t at = 0; at < table.size(); ++at) table[at] = std::log1p(at);
+    return table;
+  }();
+  for (int64_t at = 0; at < count; ++at) {
+    const double x = values[at], size = std::abs(x);
+    // NaN has its bits cleared here and is put back below, since a branch on it would often miss.
+    const uint64_t is_nan = -uint64_t{x != x};
+    const double known = std::bit_cast<double>(std::bit_cast<uint64_t>(size) & ~is_nan);
+    const bool is_listed = known < logs.size() && known == static_cast<int>(known);
+    const double log = std::copysign(is_listed ? logs[static_cast<int>(known)] : std::log1p(known), x);
+    out[at] = std::bit_cast<double>(std::bit_cast<uint64_t>(log) | (std::bit_cast<uint64_t>(x) & is_nan));
+  }
 }
 
 EXPORT void jaxnet_hash_text(const uint8_t* valid, const int32_t* offsets, const char* text,

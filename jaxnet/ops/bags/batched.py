@@ -27,9 +27,10 @@ def pool(tables: list[jax.Array], bags: Bags, reads: tuple[Read, ...]) -> tuple[
     return tuple(_POOL((tables, bags), results, reads=reads))
 
 
-def take(table: jax.Array, ids: jax.Array) -> jax.Array:
+def take(table: jax.Array, ids: jax.Array) -> list[jax.Array]:
     """See `portable.take`."""
-    return _TAKE((table, ids), [((*ids.shape, table.shape[1]), jnp.float32)])[0]
+    shapes = (*ids.shape, table.shape[1]), ()
+    return _TAKE((table, ids), [(shape, jnp.float32) for shape in shapes])
 
 
 def update(

@@ -161,7 +161,8 @@ ffi::Error pool(ffi::ThreadPool threads, ffi::AnyBuffer ids, Ints lengths, Ints 
   return ffi::Error::Success();
 }
 
-ffi::Error take(ffi::ThreadPool threads, ffi::AnyBuffer data, ffi::AnyBuffer ids, ffi::Result<Floats> taken) {
+ffi::Error take(ffi::ThreadPool threads, ffi::AnyBuffer data, ffi::AnyBuffer ids, ffi::Result<Floats> taken,
+                ffi::Result<Floats> first) {
   const Table table = table_in(data);
   const int64_t count = ids.element_count();
   Job job{};
@@ -172,6 +173,7 @@ ffi::Error take(ffi::ThreadPool threads, ffi::AnyBuffer data, ffi::AnyBuffer ids
   in_parallel(threads_for(job, threads), (count + kIdsPerTask - 1) / kIdsPerTask, [&](int64_t task) {
     LOOPS_HERE.take(job, table, task * kIdsPerTask, std::min((task + 1) * kIdsPerTask, count));
   });
+  *first->typed_data() = *job.pooled;
   return ffi::Error::Success();
 }
 
@@ -236,7 +238,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxnet_update, update,
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxnet_take, take,
                               ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<ffi::AnyBuffer>().Arg<ffi::AnyBuffer>()
-                                  .Ret<Floats>());
+                                  .Ret<Floats>().Ret<Floats>());
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxnet_blanks, blanks, ffi::Ffi::Bind().RemainingRets());
 

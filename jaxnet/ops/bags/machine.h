@@ -63,7 +63,7 @@ class Helpers {
  private:
   void help(int rank, int seen) {
     for (std::function<void()> work;;) {
-      await_change(offers_, seen, std::chrono::microseconds(work ? 400 : 0));
+      await_change(offers_, seen, std::chrono::microseconds(work ? 1000 : 0));
       {
         std::lock_guard lock(mutex_);
         seen = offers_, work = rank < wanted_ ? work_ : nullptr;
@@ -95,5 +95,5 @@ inline void in_parallel(int threads, int tasks, std::function<void(int)> task) {
   };
   if (std::min(threads, tasks) > 1) helpers.offer(std::min(threads, tasks) - 1, work);
   work();
-  for (int done; (done = progress->done) < tasks;) await_change(progress->done, done, std::chrono::microseconds(500));
+  for (int done; (done = progress->done) < tasks;) await_change(progress->done, done, std::chrono::microseconds(100));
 }

@@ -87,9 +87,9 @@ def pool(
     return pooled, findings
 
 
-def take(table: jax.Array, ids: jax.Array) -> jax.Array:
-    result = jax.ShapeDtypeStruct((*ids.shape, table.shape[1]), jnp.float32)
-    return jax.ffi.ffi_call("jaxnet_take", result)(table, ids)
+def take(table: jax.Array, ids: jax.Array) -> Sequence[jax.Array]:
+    results = [jax.ShapeDtypeStruct(s, jnp.float32) for s in ((*ids.shape, table.shape[1]), ())]
+    return jax.ffi.ffi_call("jaxnet_take", results)(table, ids)
 
 
 def blanks(shapes: Sequence[jax.ShapeDtypeStruct]) -> Sequence[jax.Array]:

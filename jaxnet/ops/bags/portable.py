@@ -106,11 +106,15 @@ def pool(
     return jnp.concatenate(in_order, 1), findings(bags, reads, first_bad)
 
 
-def take(table: jax.Array, ids: jax.Array, *, in_chunks: bool) -> jax.Array:
-    """The float32 row of each id, or NaN for one that is out of range."""
+def take(table: jax.Array, ids: jax.Array, *, in_chunks: bool) -> tuple[jax.Array, jax.Array]:
+    """The float32 row of each id, or NaN for one that is out of range; and their first number.
+
+    What uses that number waits until the table has been read, and leaves the rows free to reuse.
+    """
     known = (ids >= 0) & (ids < len(table))
     rows = table.at[jnp.where(known, ids, 0)].get(**IN_BOUNDS).astype(jnp.float32)
-    return jnp.where(known[..., None], rows, jnp.nan)
+    rows = jnp.where(known[..., None], rows, jnp.nan)
+    return rows, jax.lax.optimization_barrier(rows).ravel()[0]
 
 
 def _summed(x: Window, pooled: jax.Array, bound: int) -> tuple[jax.Array, ...]:
