@@ -12,7 +12,12 @@ from jaxnet.ops.signature import Signature
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-KEEP: Any = object()  # returned in an output's place, leaves that blob as it is
+
+class _Keep:
+    """Returned in an output's place, leaves that blob as it is."""
+
+
+KEEP: Any = _Keep()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,7 +12,7 @@ from jaxnet.engine.host import HOST_OPERATORS, KEEP, HostContext
 from jaxnet.engine.run_state import RunState
 from jaxnet.engine.steps import HostStep, Step, bind_on_host
 from jaxnet.engine.store import Store
-from jaxnet.engine.values import is_numeric, is_text, share, to_host
+from jaxnet.engine.values import host_kinds, is_numeric, is_text, share, to_host
 from jaxnet.errors import JaxnetError, OperatorError
 
 _CODE = np.dtype(np.uint32)
@@ -31,7 +31,8 @@ def _function_for(step: HostStep, store: Store, state: RunState) -> Callable[...
 def host_action(step: HostStep, store: Store, state: RunState) -> Callable[[], None]:
     """What runs the step on that store. A pipeline calls it for each batch, so it does little."""
     function, is_raw = _function_for(step, store, state), step.definition.raw
-    names, outputs, lock = step.inputs, step.outputs, store.lock
+    names, outputs, keeps, lock = step.inputs, step.outputs, step.keeps, store.lock
+    are_plain, are_in_place = host_kinds.issuperset, set(outputs) <= set(names)
 
     def read_around_gaps(names: Sequence[str]) -> list[Any]:
         return [store.read([name])[0] if name else None for name in names]
@@ -40,15 +41,17 @@ def host_action(step: HostStep, store: Store, state: RunState) -> Callable[[], N
 
     def run() -> None:
         try:
-            for blob, hidden in step.keeps:
+            for blob, hidden in keeps:
                 store.put(hidden, store.get(blob))
             with lock:
                 inputs = read(names)
-                if is_raw:
-                    share(*inputs)
-                else:
+                if not is_raw:
                     inputs = list(map(to_host, inputs))
+                elif not are_plain(map(type, inputs)):
+                    share(*inputs)
             results = function(*inputs)
+            if results is None and are_in_place:
+                return
             if type(results) is not tuple:
                 results = (KEEP,) * len(outputs) if results is None else (results,)
             if len(outputs) > len(results):
@@ -60,6 +63,8 @@ def host_action(step: HostStep, store: Store, state: RunState) -> Callable[[], N
         except Exception as error:
             error.add_note(f"in {step.op.type}, {step.site.where(state.net)}")
             raise
+        if are_plain(map(type, results)):
+            return store.write(zip(outputs, results))
         written = []
         for name, value in zip(outputs, results):
             if type(value) is np.ndarray:

@@ -9,22 +9,25 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from jaxnet.engine import devices
 from jaxnet.engine.calling import Obstacle
+from jaxnet.engine.run_state import RunState
 from jaxnet.engine.sharing import SharedFunction
 from jaxnet.engine.steps import Step
+from jaxnet.engine.store import Store
 from jaxnet.engine.tracer import Tracer
 from jaxnet.engine.values import Lazy
 from jaxnet.errors import JaxnetError
 from jaxnet.ops.bags.layout import aligned
 from jaxnet.ops.padding import Padded
 
-_BYTES = 1 << 21  # of a call's inputs and results, which then stay in a core's cache
+_BYTES = 1 << 21  # of a call's inputs and results, which then stay in the cache
 _LEAST_BATCHES = 3  # in a call, for copying them together to pay
 
 
@@ -60,21 +63,29 @@ class Mergers:
         self._steps, self._reads, self._writes, self._folded = steps, reads, writes, folded
         self._forms: dict[Any, _Form | None] = {}
 
-    def put_off(self, arrays: Sequence[Any], waiting: dict[Any, Any]) -> list[Lazy] | None:
-        """The results for a batch, or None if it must run alone. `waiting` is one stage's own."""
-        first = arrays[0]
-        for x in arrays:
-            if type(x) is not np.ndarray or not x.ndim or len(x) != len(first):
-                return None
-        kinds = tuple([(x.shape[1:], x.dtype) for x in arrays])
-        merger = waiting.get(self)
-        if merger is None or merger.kinds != kinds:
-            if kinds not in self._forms:
-                self._forms[kinds] = self._form_for(kinds)
-            if (form := self._forms[kinds]) is None:
-                return None
-            merger = waiting[self] = _Merger(form, kinds)
-        return merger.add(arrays)
+    def on(self, store: Store, state: RunState, alone: Callable[[], None]) -> Callable[[], None]:
+        """What stores stand-ins for a batch's results in a plan's thread, or else runs `alone`."""
+
+        def run() -> None:
+            if not devices.this_thread.is_stage:
+                return alone()
+            arrays, kinds = [], []
+            for x in store.read(self._reads):
+                arrays.append(x := x.resolve() if type(x) is Merged else x)
+                if type(x) is not np.ndarray or not x.ndim or len(x) != len(arrays[0]):
+                    return alone()
+                kinds.append((x.shape[1:], x.dtype))
+            merger = state.waiting.get(self)
+            if merger is None or merger.kinds != kinds:
+                if (key := tuple(kinds)) not in self._forms:
+                    self._forms[key] = self._form_for(kinds)
+                if (form := self._forms[key]) is None:
+                    return alone()
+                merger = state.waiting[self] = _Merger(form, kinds)
+            results = merger.add(arrays)
+            return store.write(zip(self._writes, results)) if results else alone()
+
+        return run
 
     def _results(self, given: Sequence[Any]) -> list[Any]:
         count, *buffers = given
@@ -92,7 +103,7 @@ class Mergers:
         return results
 
     def _form_for(self, kinds: Sequence[Any]) -> _Form | None:
-        if any(dtype.kind not in "biuf" for _, dtype in kinds):
+        if devices.has_choice() or any(dtype.kind not in "biuf" for _, dtype in kinds):
             return None
         some = [jax.ShapeDtypeStruct((64, *shape), dtype) for shape, dtype in kinds]
         try:
@@ -142,10 +153,10 @@ class _Merger:
             if self._call is not None and self._call.rows + rows > capacity:
                 self._make_call()
             call = self._call = self._call or _Call(self)
-            place = slice(call.rows, call.rows + rows)
+            start, call.rows = call.rows, call.rows + rows
+            place = slice(start, call.rows)
             for buffer, array in zip(self._buffers, arrays):
                 buffer[place] = array
-            call.rows += rows
         return [Merged(call, at, place if cut else ...) for at, cut in enumerate(has_rows)]
 
     def results_of(self, call: _Call) -> list[np.ndarray]:

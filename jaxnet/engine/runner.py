@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import itertools
 from collections.abc import Callable
@@ -74,7 +73,6 @@ class Runner:
         self.name: str = net.name
         self._net = _bound(net, outputs_only)
         self._state = RunState(net.name)
-        self._actions: tuple[Store | None, list[Callable[[], None]]] = None, []
 
     @property
     def outputs(self) -> list[str]:
@@ -92,21 +90,27 @@ class Runner:
         return step.site.locate(error, self.name)
 
     def run(self, store: Store) -> None:
-        state, (owner, actions) = self._state, self._actions
-        if owner is not store:
-            actions = [
-                host_action(stage, store, state)
-                if isinstance(stage, HostStep)
-                else functools.partial(stage.run, store, state)
-                for stage in self._net.stages
-            ]
-            self._actions = store, actions
-        try:
-            for action in actions:
-                action()
-        except RunError as error:
-            if error.op_position is None:
-                self.check_inputs(store)  # says which operator wanted a blob that is not there
-            raise
-        finally:
-            state.runs += 1
+        self.on(store)()
+
+    def on(self, store: Store) -> Callable[[], None]:
+        """What runs the net on that store, with less to do each time than `run`."""
+        state = self._state
+        actions = [
+            host_action(stage, store, state)
+            if isinstance(stage, HostStep)
+            else stage.on(store, state)
+            for stage in self._net.stages
+        ]
+
+        def run() -> None:
+            try:
+                for action in actions:
+                    action()
+            except RunError as error:
+                if error.op_position is None:
+                    self.check_inputs(store)  # says which operator wanted a missing blob
+                raise
+            finally:
+                state.runs += 1
+
+        return run

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import itertools
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -16,7 +17,7 @@ from jaxnet.engine import analysis, devices, intake, seeds
 from jaxnet.engine.calling import NeedsExact, NeedsHost, NeedsValue, Obstacle
 from jaxnet.engine.compiling import PROGRAMS
 from jaxnet.engine.host_steps import run_on_objects
-from jaxnet.engine.merging import Merged, Mergers, may_merge
+from jaxnet.engine.merging import Mergers, may_merge
 from jaxnet.engine.program import Program, Traced
 from jaxnet.engine.run_state import RunState
 from jaxnet.engine.steps import GradientStep, Step
@@ -78,6 +79,11 @@ class Segment:
                 analysis.writes(steps[:at])
             )
         ]
+
+    def on(self, store: Store, state: RunState) -> Callable[[], None]:
+        """What runs it on that store, where the batches of a pipeline may share a call."""
+        alone = functools.partial(self.run, store, state)
+        return self._mergers.on(store, state, alone) if self._mergers else alone
 
     def run(self, store: Store, state: RunState) -> None:
         while not self._parts:
@@ -238,11 +244,6 @@ class Segment:
 
     def _ran_at_hand(self, store: Store, state: RunState) -> bool:
         """Runs on this thread if the inputs are small and on the host, and leaves results there."""
-        if self._mergers is not None:
-            arrays = [x.resolve() if type(x) is Merged else x for x in store.read(self._reads)]
-            if (results := self._mergers.put_off(arrays, state.waiting)) is not None:
-                store.write(zip(self._writes, results))
-                return True
         with store.lock:
             inputs = self._take_in(store, state)
         arrays = [x.buffer if type(x) is Padded else x for x in inputs.traced.values()]

@@ -52,6 +52,7 @@ class Store:
         self._parent = parent
         self._forwarded = None if forwarded is None else dict(forwarded)
         self._outer = parent._blobs if parent is not None and forwarded is None else {}
+        self.own_value = self._blobs.get  # or None, if the blob is absent or a parent's
         # Held from reading a program's inputs to storing its outputs: between the two, a donated
         # table exists in neither.
         self.lock: threading.RLock = parent.lock if parent is not None else threading.RLock()
@@ -106,15 +107,13 @@ class Store:
 
     def read(self, names: Sequence[str]) -> list[Any]:
         """Stored values, for the engine, which keeps none of them."""
-        own, outer = self._blobs, self._outer
-        try:
-            return [own[name] if name in own else outer[name] for name in names]
-        except KeyError:
-            return [self._read_one(name) for name in names]
-
-    def peek(self, name: str) -> Any:
-        """The stored value if it is quick to find, or else None."""
-        return self._blobs[name] if name in self._blobs else self._outer.get(name)
+        own, outer, values = self._blobs, self._outer, []
+        for name in names:
+            if name in own:
+                values.append(own[name])
+            else:
+                values.append(outer[name] if name in outer else self._read_one(name))
+        return values
 
     def _read_one(self, name: str) -> Any:
         blobs, key = self._home(name)

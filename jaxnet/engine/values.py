@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
 from typing import Any
 
@@ -35,6 +34,7 @@ def to_host(value: Any) -> Any:
     """An exact, read-only NumPy view of a tensor. Other objects pass unchanged."""
     if type(value) is not np.ndarray:
         value = resolved(value)
+    if type(value) is not np.ndarray:
         if isinstance(value, Padded):
             value = np.asarray(value.buffer)[: int(value.count)]
         elif isinstance(value, jax.Array):
@@ -72,17 +72,17 @@ def is_concrete(value: Any) -> bool:
 _shared: weakref.WeakValueDictionary[int, jax.Array] = weakref.WeakValueDictionary()
 
 
-@functools.cache
-def _is_on_device(kind: type) -> bool:
-    """`isinstance` of `jax.Array` is slow to say no."""
-    return issubclass(kind, jax.Array)
+# Types that `share` has met and had nothing to do for: `isinstance` is slow to say no.
+host_kinds: set[type] = {np.ndarray}
 
 
 def share(*values: Any) -> None:
     for value in values:
-        kind: type = type(value)
-        if kind is not np.ndarray and _is_on_device(kind):
-            _shared[id(value)] = value
+        if type(value) not in host_kinds:
+            if isinstance(value, jax.Array):
+                _shared[id(value)] = value
+            elif not isinstance(value, np.generic):  # which a blob holds as an array
+                host_kinds.add(type(value))
 
 
 def is_donatable(value: Any) -> bool:

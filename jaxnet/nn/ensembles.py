@@ -83,7 +83,7 @@ def _towers(flat: Any, *inputs: Any, members: int, sizes: Sequence[int], paired:
     return y.transpose(1, 0, 2) + times(direct)[:, None], pairs, jnp.concatenate(hidden, axis=1)
 
 
-def _layers(inputs: Sequence[Any], members: int, sizes: Sequence[int]) -> dict[str, np.ndarray]:
+def _layers(inputs: Sequence[Any], members: int, sizes: Sequence[int]) -> dict[str, Any]:
     """As `Layer` in towers.h has them: the linear term, and then each member's."""
     width = sum(x.shape[1] for x in inputs)
     direct, *cuts = _cuts(width, members, sizes)

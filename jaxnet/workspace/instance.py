@@ -81,7 +81,8 @@ class CreatedNet:
     """A net as it was at `create_net`, bound to a workspace."""
 
     def __init__(self, net: caffe2_pb2.NetDef, store: Store) -> None:
-        self.runner, self._store = Runner(net), store
+        self.runner = Runner(net)
+        self._run = self.runner.on(store)
         self._may_wait = any(op.type not in OPERATORS and not op.is_gradient_op for op in net.op)
         self._cancellation = Cancellation()
         # AtomicIter is compiled, so the statistic that it keeps in Caffe2 is counted here.
@@ -93,9 +94,9 @@ class CreatedNet:
             if self._cancellation.cancelled:
                 self._cancellation = Cancellation()
             with self._cancellation:
-                self.runner.run(self._store)
+                self._run()
         else:
-            self.runner.run(self._store)
+            self._run()
         if self._statistics:
             GLOBAL_REGISTRY.add(self._statistics)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -86,7 +85,7 @@ class _Binder:
         # Made now, so that steps with a workspace of their own write these blobs here.
         for output in runner.outputs:
             store.create(output)
-        return functools.partial(runner.run, store)
+        return runner.on(store)
 
     def step(self, step: Any) -> Action:
         if not step.create_workspace:
@@ -154,7 +153,7 @@ class _Binder:
         if step.HasField("num_iter"):
             raise RunError(f"step '{step.name}' has both num_iter and should_stop_blob")
         should_stop, only_once = self._stop_test(step), step.only_once
-        peek, stop_blob, go_on = self._store.peek, step.should_stop_blob, FLAGS[False]
+        peek, stop_blob, go_on = self._store.own_value, step.should_stop_blob, FLAGS[False]
 
         def until_stopped() -> None:
             while parts:

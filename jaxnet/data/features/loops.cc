@@ -145,6 +145,18 @@ EXPORT void jaxnet_find(const int32_t* slots, int64_t bits, const uint64_t* hash
   }
 }
 
+// -1 if one is negative.
+EXPORT int64_t jaxnet_total(const char* bytes, int count) {
+  int64_t total = 0;
+  int32_t bits = 0;
+  for (int64_t at = 0; at < count; ++at) {
+    int32_t length;
+    std::memcpy(&length, bytes + 4 * at, 4);
+    total += length, bits |= length;
+  }
+  return bits < 0 ? -1 : total;
+}
+
 EXPORT void jaxnet_tally(int64_t* counts, const int32_t* rows, int64_t count) {
   for (int64_t at = 0; at < count; ++at) {
     __builtin_prefetch(counts + rows[std::min(at + 32, count - 1)]);

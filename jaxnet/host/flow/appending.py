@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxnet.engine import HostContext, host_operator, to_host
+from jaxnet.engine import HostContext, host_operator
+from jaxnet.errors import OperatorError
 from jaxnet.host.flow.layout import layout_of
-from jaxnet.host.flow.support import check_same_rows, update_in_place, with_rows
-from jaxnet.ops.checks import expect
+from jaxnet.host.flow.support import check_same_rows, on_host, update_in_place, with_rows
 
-_CHEAP_BYTES = 256 << 20
+_CHEAP_BYTES = 128 << 20
 _lock = threading.Lock()  # blobs of different workspaces may share a reserve
 
 
@@ -26,16 +26,17 @@ class _Reserve(np.ndarray):
 
 def _room_for(count: int, rows: np.ndarray) -> int:
     """Moving rows costs page faults, while spare pages that are never touched cost nothing."""
-    is_cheap = not rows.dtype.hasobject and 8 * count * rows[0:1].nbytes <= _CHEAP_BYTES
-    return (8 if is_cheap else 2) * count
+    cheap = 0 if rows.dtype.hasobject else _CHEAP_BYTES // max(rows[:1].nbytes, 1)
+    return max(2 * count, min(64 * count, cheap))
 
 
 def _appended(rows: np.ndarray | None, more: np.ndarray) -> np.ndarray:
-    if rows is None or not len(rows):
-        return more if rows is None or len(more) else rows
-    if not len(more):
-        return rows
-    start, end = len(rows), len(rows) + len(more)
+    if rows is None:
+        return more
+    start = len(rows)
+    end = start + len(more)
+    if not 0 < start < end:
+        return more if start < end else rows
     memory: Any = rows.base
     reserve = getattr(memory, "base", None)
     if type(reserve) is not _Reserve or reserve.used() is not rows or len(reserve) < end:
@@ -48,16 +49,17 @@ def _appended(rows: np.ndarray | None, more: np.ndarray) -> np.ndarray:
     return grown
 
 
-def _append_all(context: HostContext, batch: Sequence[Any], fields: Any = None) -> tuple[Any, ...]:
-    batch = [more if type(more) is np.ndarray else to_host(more) for more in batch]
+def _append_all(context: HostContext, batch: Sequence[Any], fields: Any = None) -> None:
+    batch = on_host(batch)
     if fields is not None:
         layout_of(fields).check(batch)
 
     def change(*columns: Any) -> list[np.ndarray]:
-        expect(len(columns) == len(batch), "each blob needs an output, and one input to append")
+        if len(columns) != len(batch):
+            raise OperatorError("each blob needs an output, and one input to append")
         for column, more in zip(columns, batch):  # all checks first, so that a failure adds nothing
             are_vectors = type(column) is type(more) is np.ndarray and column.ndim == more.ndim == 1
-            if are_vectors and column.dtype == more.dtype:  # as in most batches of a pipeline
+            if are_vectors and column.dtype is more.dtype:  # as in most batches of a pipeline
                 continue
             with_rows(more, "what is appended")
             if column is not None and len(with_rows(column, "what is appended to")) and len(more):
@@ -65,22 +67,22 @@ def _append_all(context: HostContext, batch: Sequence[Any], fields: Any = None) 
         with _lock:
             return list(map(_appended, columns, batch))
 
-    return update_in_place(context, change)
+    update_in_place(context, change)
 
 
 @host_operator("Append", raw=True)
-def append(rows: Any, more: Any, *, context: HostContext) -> tuple[Any, ...]:
+def append(rows: Any, more: Any, *, context: HostContext) -> None:
     """Adds `more` to `rows`, in place. A blob without rows takes on the type of `more`."""
-    return _append_all(context, [more])
+    _append_all(context, [more])
 
 
 @host_operator("AtomicAppend", raw=True)
-def atomic_append(mutex: Any, *blobs: Any, context: HostContext) -> tuple[Any, ...]:
+def atomic_append(mutex: Any, *blobs: Any, context: HostContext) -> None:
     """Adds the second half of `blobs` to the first, in one step among threads."""
-    return _append_all(context, blobs[len(blobs) // 2 :])
+    _append_all(context, blobs[len(blobs) // 2 :])
 
 
 @host_operator("AppendRecords", raw=True)
-def append_records(*blobs: Any, fields: tuple[str, ...], context: HostContext) -> tuple[Any, ...]:
+def append_records(*blobs: Any, fields: tuple[str, ...], context: HostContext) -> None:
     """As AtomicAppend, for the columns of a dataset. It refuses anything but whole records."""
-    return _append_all(context, blobs[len(blobs) // 2 :], fields)
+    _append_all(context, blobs[len(blobs) // 2 :], fields)

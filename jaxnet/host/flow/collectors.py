@@ -61,7 +61,7 @@ def last_n_window_collector(
     *,
     num_to_collect: int,
     context: HostContext,
-) -> tuple[Any, ...]:
+) -> None:
     """Keeps the latest rows in a ring; `position` is where the next goes. It works in place."""
 
     def change(kept: Any, position: np.ndarray, *visited: np.ndarray) -> list[np.ndarray]:
@@ -77,7 +77,7 @@ def last_n_window_collector(
         counts = [np.full_like(count, count + len(data)) for count in visited]
         return [ring, np.full_like(position, end), *counts]
 
-    return update_in_place(context, change)
+    update_in_place(context, change)
 
 
 @host_operator("ReservoirSampling")
@@ -92,7 +92,7 @@ def reservoir_sampling(
     *,
     num_to_collect: int,
     context: HostContext,
-) -> tuple[Any, ...]:
+) -> None:
     """Keeps a uniform sample of all rows seen. It works in place.
 
     With `ids`, a row is skipped if its id is in the sample or came earlier in the batch.
@@ -124,7 +124,7 @@ def reservoir_sampling(
             slots.update(zip(owners.tolist(), range(len(owners))))
         return [sample, np.full_like(visited, seen), slots, owners]
 
-    return update_in_place(context, change)
+    update_in_place(context, change)
 
 
 class TensorVector:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from jaxnet.core.tensors import array_of, tensor_proto
-from jaxnet.engine import HostContext, host_operator, to_host
+from jaxnet.engine import HostContext, host_operator
 from jaxnet.errors import DataError
 from jaxnet.host.blobs import holding
 from jaxnet.host.flow.layout import layout_of
-from jaxnet.host.flow.support import FLAGS, generator
+from jaxnet.host.flow.support import FLAGS, generator, on_host
 from jaxnet.host.serialization import saved_as
 from jaxnet.ops.checks import expect, expect_integers, expect_rank
 
@@ -83,8 +83,7 @@ def read_next_batch(
     With `enforce_batch_size`, a last batch that is too small is dropped.
     """
     _check_batch_size(batch_size)
-    layout = _cursor(cursor).layout
-    columns = [blob if type(blob) is np.ndarray else to_host(blob) for blob in blobs]
+    layout, columns = holding(cursor, TreeCursor, "CreateTreeCursor").layout, on_host(blobs)
     with cursor.lock:
         starts = cursor.offsets
         ends = cursor.offsets = layout.advance(columns, starts, batch_size)

@@ -6,23 +6,34 @@ named `...:lengths` opens another, for the items of its lists.
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from jaxnet import _native
 from jaxnet.errors import OperatorError
 from jaxnet.host.flow.support import with_rows
 from jaxnet.ops.checks import expect
 
 Columns = Sequence[np.ndarray]
 _INT32 = np.dtype(np.int32)
+_SHORT = 1 << 15  # lengths, for NumPy to take longer to start than to add them up
+
+
+@functools.cache
+def _native_sum() -> Any:
+    """Of some int32 as bytes and their number: their sum, or -1 if one is negative."""
+    if function := getattr(_native.library(), "jaxnet_total", None):
+        function.restype = ctypes.c_int64
+    return function
 
 
 class Layout:
     def __init__(self, fields: tuple[str, ...]) -> None:
-        self.fields = fields
+        self.fields, self._sum = fields, _native_sum()
         self.lengths = [at for at, name in enumerate(fields) if name.split(":")[-1] == "lengths"]
         self.domains = [self._domain_of(at) for at in range(len(fields))]
 
@@ -58,10 +69,9 @@ class Layout:
     def _total(self, lengths: np.ndarray, column: int) -> int:
         if not len(lengths):
             return 0
-        if lengths.dtype == _INT32 and lengths.ndim == 1:
-            # One pass in place of two: read without its sign, a negative length is 2**31 or more.
-            total = int(np.add.reduce(lengths.view(np.uint32), dtype=np.uint64))
-            if total < 2**31:
+        if self._sum and lengths.dtype is _INT32 and lengths.ndim == 1 and len(lengths) < _SHORT:
+            total: int = self._sum(lengths.tobytes(), len(lengths))
+            if total >= 0:
                 return total
         if lengths.dtype.kind not in "iu" or lengths.ndim != 1 or lengths.min() < 0:
             raise OperatorError(
@@ -73,7 +83,8 @@ class Layout:
     def advance(self, columns: Columns, starts: Sequence[int], count: int) -> list[int]:
         """Where each domain stands `count` records after `starts`, or at the end of the data."""
         sizes = self.rows(columns)
-        ends = [min(starts[0] + count, max(sizes[0], starts[0]))]
+        end = starts[0] + count
+        ends = [end if end <= sizes[0] else max(sizes[0], starts[0])]
         for domain, column in enumerate(self.lengths, 1):
             outer = self.domains[column]
             end = starts[domain] + self._total(columns[column][starts[outer] : ends[outer]], column)

@@ -24,7 +24,7 @@ class RebatchingQueue(BlobsQueue):
 
 
 def blobs_queue(value: Any) -> BlobsQueue:
-    return value if type(value) is BlobsQueue else holding(value, BlobsQueue, "CreateBlobsQueue")
+    return holding(value, BlobsQueue, "CreateBlobsQueue")
 
 
 def _rebatching_queue(value: Any) -> RebatchingQueue:
@@ -67,7 +67,8 @@ def enqueue_blobs(queue: Any, *blobs: Any) -> tuple[Any, ...]:
 @host_operator("SafeEnqueueBlobs", raw=True)
 def safe_enqueue_blobs(queue: Any, *blobs: Any, num_outputs: int) -> tuple[Any, ...]:
     """As EnqueueBlobs, but the last output says whether the queue was closed."""
-    return *(KEEP,) * (num_outputs - 1), FLAGS[not blobs_queue(queue).put(blobs)]
+    status = (FLAGS[not (queue if type(queue) is BlobsQueue else blobs_queue(queue)).put(blobs)],)
+    return (KEEP,) * (num_outputs - 1) + status
 
 
 @host_operator("DequeueBlobs", raw=True)
@@ -91,7 +92,8 @@ def safe_dequeue_blobs(queue: Any, *, num_records: int = 1, num_outputs: int) ->
 
     The last output says that the queue is closed and empty; the others then stay as they were.
     """
-    blobs_queue(queue).check_width(num_outputs - 1)
+    if type(queue) is not BlobsQueue or queue.width != num_outputs - 1:
+        blobs_queue(queue).check_width(num_outputs - 1)
     if num_records == 1:
         item = queue.get()
     else:

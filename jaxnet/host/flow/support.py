@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxnet.engine import KEEP, HostContext, to_host
+from jaxnet.engine import HostContext, to_host
 from jaxnet.engine.seeds import key_data
 from jaxnet.errors import OperatorError
 from jaxnet.ops.checks import expect
@@ -20,6 +20,14 @@ def _flag(value: bool) -> np.ndarray:
 
 
 FLAGS = (_flag(False), _flag(True))  # indexed by a bool
+
+
+def on_host(values: Sequence[Any]) -> Sequence[Any]:
+    """For a `raw` operator, which changes none of them."""
+    for value in values:
+        if type(value) is not np.ndarray:
+            return [x if type(x) is np.ndarray else to_host(x) for x in values]
+    return values
 
 
 def with_rows(value: Any, name: str) -> np.ndarray:
@@ -46,7 +54,7 @@ def joined(parts: Sequence[Any]) -> np.ndarray:
     return np.concatenate(arrays)
 
 
-def update_in_place(context: HostContext, change: Callable[..., Sequence[Any]]) -> tuple[Any, ...]:
+def update_in_place(context: HostContext, change: Callable[..., Sequence[Any]]) -> None:
     """Replaces the operator's outputs by `change(*outputs)`, in one step among threads.
 
     The inputs that the engine read may be out of date by now, so the blobs are read again.
@@ -59,9 +67,7 @@ def update_in_place(context: HostContext, change: Callable[..., Sequence[Any]]) 
         context.state["outputs"] = names
     store = context.store
     with store.lock:
-        values = [v if type(v) is np.ndarray else to_host(v) for v in store.read(names)]
-        store.write(zip(names, change(*values)))
-    return (KEEP,) * len(names)
+        store.write(zip(names, change(*on_host(store.read(names)))))
 
 
 def generator(context: HostContext, default_seed: int | None = None) -> np.random.Generator:

@@ -22,15 +22,7 @@ _PATIENCE = 0.02
 class _Stage:
     def __init__(self) -> None:
         self.since = time.perf_counter()
-        self._balance = _MEMORY  # recent time in short stretches, less that in long ones
-
-    def is_quick(self) -> bool:
-        """Ends a stretch between two queue operations."""
-        now = time.perf_counter()
-        stretch, self.since = now - self.since, now
-        balance = self._balance + (stretch if stretch < _SHORT else -stretch)
-        self._balance = _MEMORY if balance > _MEMORY else max(balance, -_MEMORY)
-        return balance > 0
+        self.balance = _MEMORY  # recent time in short stretches, less that in long ones
 
 
 class _Running(threading.local):
@@ -53,12 +45,18 @@ def taking_part() -> Iterator[None]:
 
 
 def take() -> None:
-    """For a thread that is about to use a queue."""
+    """For a thread that is about to use a queue, which ends a stretch of its work."""
     global _holder
     stage = _running.stage
     if stage is None:
         return
-    if not stage.is_quick():
+    now = time.perf_counter()
+    stretch, stage.since = now - stage.since, now
+    if stretch >= _SHORT:
+        stage.balance = max(stage.balance - stretch, -_MEMORY)
+    elif stage.balance < _MEMORY:
+        stage.balance += stretch
+    if stage.balance <= 0:
         give_up()
     elif _holder is not stage:
         with _free:
