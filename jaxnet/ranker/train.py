@@ -104,7 +104,7 @@ def train(
         if start is None:
             later = sources[1] if valid is not None or held_out.split_by_time else None
             helper, blueprint = preparing.designed(
-                sources, aim, model, settings, features, reporter, later, loss
+                sources, aim, model, settings, features, reporter, later, loss, team
             )
         elif is_older:
             blueprint = start.blueprint
@@ -112,7 +112,7 @@ def train(
             blueprint = start.blueprint
             if loss is not None or own_forms.is_own(model):
                 blueprint = retraced(blueprint, start.weights, model, loss)
-            blueprint = preparing.grown(blueprint, sources[0], settings, features, reporter)
+            blueprint = preparing.grown(blueprint, sources[0], settings, features, reporter, team)
             blueprint = preparing.recounted(blueprint, sources, afresh=False)
             weights = preparing.without_old_keys(start.weights, start.blueprint, blueprint)
             # A mesh lengthens the tables shard by shard.

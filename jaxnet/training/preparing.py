@@ -12,6 +12,7 @@ from jaxnet.data.files import Source
 from jaxnet.errors import BuildError
 from jaxnet.layers.layer_model_helper import LayerModelHelper
 from jaxnet.mesh.split_table import SplitTable
+from jaxnet.mesh.team import ALONE, Team
 from jaxnet.models import building, keys, tallies
 from jaxnet.models.columns import Sources
 from jaxnet.models.defaults import Family, defaults_of
@@ -47,6 +48,7 @@ def designed(
     reporter: Reporter,
     later: Source | None = None,
     loss: Any = None,
+    team: Team = ALONE,
 ) -> tuple[LayerModelHelper, Blueprint]:
     """Reads the rows once to decide the features, and builds the model on them.
 
@@ -61,7 +63,7 @@ def designed(
     defaults = defaults_of(family)
     options = FeatureOptions(**{**defaults.features, **feature_options})
     with reporter.task("Reading") as advance:
-        encoder = fit_encoder(sources[0], target, options, advance, later=later)
+        encoder = fit_encoder(sources[0], target, options, advance, later, team)
     reporter.say(encoder.describe(), *encoder.notices)
     usual, schedule = sorted_options(defaults.options(encoder, given), Settings, Schedule)
     settings = Settings(**{**usual, **given}).for_rows(encoder.rows)
@@ -99,11 +101,12 @@ def grown(
     settings: Mapping[str, Any],
     feature_options: Mapping[str, Any],
     reporter: Reporter,
+    team: Team = ALONE,
 ) -> Blueprint:
     """The model with a table row for each new id of `source`."""
     old = blueprint.encoder
     with reporter.task("Reading") as advance:
-        encoder = grow_encoder(old, source, FeatureOptions(**feature_options), advance)
+        encoder = grow_encoder(old, source, FeatureOptions(**feature_options), advance, team)
     reporter.say(*encoder.notices)
     sizes = {table: len(vocabulary) for table, vocabulary in encoder.vocabularies.items()}
     changed = dataclasses.replace(blueprint.settings, **settings)

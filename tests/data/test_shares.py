@@ -11,7 +11,19 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
-from jaxnet.data.features import Encoder, Stream, Target, blocks, fit_encoder, split, stream
+from jaxnet.data.features import (
+    Encoder,
+    FeatureOptions,
+    Stream,
+    Target,
+    blocks,
+    fit_encoder,
+    grow_encoder,
+    labels,
+    split,
+    stream,
+    survey,
+)
 from jaxnet.data.files import ReadOptions, columnar, open_source, text
 from jaxnet.errors import DataError, RunError
 from jaxnet.mesh.team import Team
@@ -107,6 +119,71 @@ def test_the_batches_are_those_of_one_reader(table, encoder, tmp_path, form, siz
     assert all(found.result() == expected for found in in_each(size, read))
 
 
+@pytest.fixture(scope="module")
+def mixed(table):
+    """Columns of every role, with some that are dropped, and one whose role changes on the way."""
+    draw = np.random.default_rng(1)
+    amount = draw.lognormal(size=ROWS)
+    columns = {
+        "amount": amount,
+        "copy": amount,
+        "price": pa.array(draw.normal(size=ROWS), mask=draw.random(ROWS) < 0.1),
+        "seen": pa.array(draw.integers(10**9, 10**9 + 10**7, ROWS), pa.timestamp("s")),
+        "item": [f"item{i}" for i in draw.integers(12, size=ROWS)],
+        "vector": list(draw.normal(size=(ROWS, 3))),
+        "review": [f"this is what we made of film number {i % 900}, all told" for i in range(ROWS)],
+        "late": [None] * 8000 + ["a", "b", "c"] * 333 + ["a", None],
+        "same": ["x"] * ROWS,
+        "uuid": [f"{i:032x}u" for i in range(ROWS)],
+        "empty": pa.nulls(ROWS, pa.string()),
+    }
+    return pa.table({**dict(zip(table.column_names, table.columns)), **columns})
+
+
+@pytest.mark.parametrize("size", [2, 3, 16])
+def test_the_encoder_is_that_of_one_reader(mixed, tmp_path, monkeypatch, size):
+    monkeypatch.setattr(survey, "_EVIDENCE_ROWS", 1000)
+    monkeypatch.setattr(labels, "_SUMMED_ROWS", 1024)
+    monkeypatch.setattr(columnar, "BATCH_CELLS", 900)  # so that lists make batches shorter
+    data = saved(mixed, "row groups", tmp_path)
+    target = Target(("amount", "y"), {"amount": "regression"}, weight="row")
+    options = FeatureOptions(share_guessed=True, hashed={"user_id": 50})
+
+    def fit(team=None):
+        old, new = split(data, 0.5)
+        first = fit_encoder(old, target, options, readers=team)
+        encoders = first, grow_encoder(first, new, readers=team)
+        return [(dataclasses.replace(x, notices=[]).files(), sorted(x.notices)) for x in encoders]
+
+    expected = fit()
+    assert all(found.result() == expected for found in in_each(size, fit))
+    said = " ".join(expected[0][1])
+    assert all(words in said for words in ("is a copy", "changes at", "Constant", "unique in"))
+
+
+def test_a_column_is_counted_by_one_reader(mixed, monkeypatch):
+    counted, summary_of = [], survey.summary_of
+    monkeypatch.setattr(survey, "summary_of", lambda f, n: counted.append(f) or summary_of(f, n))
+    data = mixed.select(["y", "price", "item", "history", "review"])
+    for found in in_each(3, lambda team: fit_encoder(data, Target("y"), readers=team)):
+        assert len(found.result().features) == len(counted) == 4
+
+
+def test_readers_of_a_first_pass_fail_together(table):
+    def fit(team):
+        roles = {"history": "number"} | ({"user_id": "number"} if differ and team.index else {})
+        return fit_encoder(table, Target("y"), FeatureOptions(roles), readers=team)
+
+    differ = True
+    for found in in_each(2, fit):
+        with pytest.raises(RunError, match="do not agree on the roles"):
+            found.result()
+    differ = False
+    for found in in_each(2, fit):
+        with pytest.raises((DataError, RunError), match="history"):
+            found.result()
+
+
 def test_a_reader_decodes_only_its_own_row_groups(table, encoder, tmp_path, monkeypatch):
     data, decoded, encoded = saved(table, "row groups", tmp_path), [], []
     iter_batches, encode_rows = pq.ParquetFile.iter_batches, Encoder.encode_rows
@@ -128,8 +205,8 @@ def test_a_reader_decodes_only_its_own_row_groups(table, encoder, tmp_path, monk
 
 @pytest.fixture
 def spoiled(table, tmp_path):
-    labels = [7 if row in (1500, 2500) else 1 for row in range(ROWS)]
-    return saved(table.set_column(3, "y", pa.array(labels)), "row groups", tmp_path)
+    values = [7 if row in (1500, 2500) else 1 for row in range(ROWS)]
+    return saved(table.set_column(3, "y", pa.array(values)), "row groups", tmp_path)
 
 
 def test_a_bad_row_in_one_share_stops_all(encoder, spoiled):

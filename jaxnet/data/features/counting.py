@@ -1,7 +1,7 @@
 """Counts keys and samples numbers from a stream, in bounded memory."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -100,6 +100,17 @@ class KeyCounts:
         whole.add(pa.concat_arrays(keys), np.concatenate(counts))
         whole.total = sum(part.total for part in parts)
         return whole
+
+    def totals(self) -> tuple[int, int, int, bool]:
+        return self.capacity, self.total, self.empty, self.exact
+
+    @classmethod
+    def of(cls, keys: pa.Array, counts: np.ndarray, *totals: Any) -> "KeyCounts":
+        """From another's `result` and `totals`."""
+        self = cls(0)
+        self.capacity, self.total, self.empty, self.exact = totals
+        self._keys, self._counts = [keys], np.concatenate([[0], counts])
+        return self
 
     def result(self) -> tuple[pa.Array, np.ndarray]:
         """The distinct keys, and how often each came."""

@@ -12,6 +12,7 @@ from jaxnet.data.features.counting import KeyCounts
 from jaxnet.data.features.dense import Number, Time, Vector
 from jaxnet.data.features.description import Profile
 from jaxnet.data.features.encoder import Encoder
+from jaxnet.data.features.findings import Finding, Findings, pooled
 from jaxnet.data.features.guessing import EMPTY, Feature, Ignored
 from jaxnet.data.features.options import FeatureOptions, Target
 from jaxnet.data.features.sparse import Category, IdList
@@ -20,6 +21,7 @@ from jaxnet.data.features.survey import Progress, Survey
 from jaxnet.data.features.vocabulary import Vocabulary
 from jaxnet.data.files import Source, open_source
 from jaxnet.data.files.names import listed
+from jaxnet.data.files.shares import Readers
 from jaxnet.errors import DataError, printable
 
 # In fewer rows than these, a useful column can be unique, or equal the label, by chance.
@@ -34,6 +36,7 @@ def fit_encoder(
     options: FeatureOptions | None = None,
     progress: Progress = None,
     later: Source | None = None,
+    readers: Readers | None = None,
 ) -> Encoder:
     """Decides each column's role, then fits scaling and vocabularies in one pass over the rows.
 
@@ -43,6 +46,7 @@ def fit_encoder(
         options: Overrides of the guesses.
         progress: Called now and then with the number of rows read.
         later: Rows like those that will be scored, which show whether the groups recur.
+        readers: Processes that each read some of the columns, and all get what one would.
     """
     source = open_source(data)
     target = dataclasses.replace(target, group=target.group or source.group)
@@ -60,28 +64,17 @@ def fit_encoder(
         survey.features[name] = Category(name, name)
     if target.group in set(wanted) - keyed - set(options.roles) and len(wanted) > 1:
         survey.features |= groups.ignored_if_met_once(source, target.group, later)
-    survey.run(progress)
-    guessed = [name for name in survey.summaries if name not in {*options.roles, *keyed}]
-    if unrepeated := [name for name in guessed if _is_unrepeated_number(name, survey)]:
-        survey.features |= {name: Number(name) for name in unrepeated}
-        survey.run(progress)
-
-    features: dict[str, Any] = {}
-    for name, feature in survey.features.items():
-        chosen = name in options.roles or name in keyed
-        if isinstance(feature, Ignored):
-            features[name] = feature
-        elif not chosen and _is_row_id(feature, survey.summaries[name]):
-            features[name] = Ignored(name, _UNIQUE)
-        else:
-            features[name] = survey.summaries[name].fitted(feature)
+    chosen = {*options.roles, *keyed}
+    found = pooled(survey, lambda: _fitted(survey, chosen, progress), readers)
+    features = {name: finding.feature for name, finding in found.items()}
     if target.labels and all(isinstance(feature, Ignored) for feature in features.values()):
         raise DataError(
             "no column is left to learn from",
             where=source.name,
             got="; ".join(f"{f.name!r}: {f.reason}" for f in list(features.values())[:12]),
         )
-    pairs, vocabularies = _build_tables(features, survey, options)
+    pairs, vocabularies = _build_tables(features, found, options)
+    found = {name: finding._replace(feature=features[name]) for name, finding in found.items()}
     facts = survey.labels.facts()
     encoder = Encoder(
         target,
@@ -92,20 +85,42 @@ def fit_encoder(
         pairs,
         **facts,
     )
-    encoder.profiles = tuple(_profile(n, features, survey, encoder) for n in source.columns)
+    encoder.profiles = tuple(_profile(n, found, survey, encoder) for n in source.columns)
     rowless = {table: v.counts[0] / max(v.counts.sum(), 1) for table, v in vocabularies.items()}
     encoder.notices = [
         *survey.notices,
         *survey.labels.notices(),
-        *_notices(features, survey, encoder),
+        *_notices(found, survey, encoder),
         *growing.rowless_notices(rowless, vocabularies, options.max_vocabulary),
     ]
     encoder.notices = list(map(printable, encoder.notices))
     return encoder
 
 
+def _fitted(survey: Survey, chosen: set[str], progress: Progress) -> Findings:
+    """Reads the rows. The user has `chosen` the roles of some columns."""
+    survey.run(progress)
+    guessed = [name for name in survey.summaries if name not in chosen]
+    if unrepeated := [name for name in guessed if _is_unrepeated_number(name, survey)]:
+        survey.features |= {name: Number(name) for name in unrepeated}
+        survey.run(progress)
+    found = {}
+    for name, feature in survey.features.items():
+        if isinstance(feature, Ignored):
+            found[name] = Finding(feature)
+        elif name not in chosen and _is_row_id(feature, survey.summaries[name]):
+            found[name] = Finding(Ignored(name, _UNIQUE))
+        else:
+            found[name] = Finding.of(survey.summaries[name].fitted(feature), survey.summaries[name])
+    return found
+
+
 def grow_encoder(
-    encoder: Encoder, data: Any, options: FeatureOptions | None = None, progress: Progress = None
+    encoder: Encoder,
+    data: Any,
+    options: FeatureOptions | None = None,
+    progress: Progress = None,
+    readers: Readers | None = None,
 ) -> Encoder:
     """An encoder with the same features and scaling, whose vocabularies also hold new keys.
 
@@ -116,15 +131,21 @@ def grow_encoder(
     source = open_source(data)
     survey = Survey(source, encoder.target, options)
     survey.features = {feature.name: feature for feature in encoder.features}
-    survey.run(progress)
+
+    def read() -> Findings:
+        survey.run(progress)
+        return {name: Finding.of(f, survey.summaries[name]) for name, f in survey.features.items()}
+
+    found = pooled(survey, read, readers)
+    features = {name: finding.feature for name, finding in found.items()}
     vocabularies, rowless = dict(encoder.vocabularies), {}
-    for table, counts in _counts_by_table(survey.features, survey).items():
+    for table, counts in _counts_by_table(features, found).items():
         if not (before := vocabularies[table]).buckets:
             vocabularies[table] = after = counts.vocabulary(options, before)
             rowless[table] = (after.counts[0] - before.counts[0]) / max(counts.total, 1)
     grown = dataclasses.replace(encoder, vocabularies=vocabularies, **survey.labels.facts())
     grown.profiles = tuple(
-        old if old.role == "ignore" else _profile(old.name, survey.features, survey, grown)
+        old if old.role == "ignore" else _profile(old.name, found, survey, grown)
         for old in encoder.profiles
     )
     grown.notices = [
@@ -173,26 +194,22 @@ def _is_unrepeated_number(name: str, survey: Survey) -> bool:
     return bool(pc.all(pc.match_substring_regex(keys, "^(-?[1-9][0-9]{0,7}|0|)$")).as_py())
 
 
-def _counts(features: Mapping[str, Any], survey: Survey, kind: Any) -> dict[str, KeyCounts]:
-    return {
-        name: summary.counts
-        for name, summary in survey.summaries.items()
-        if isinstance(features[name], kind) and isinstance(summary, CategorySummary)
-    }
+def _counts(found: Findings, kind: Any) -> dict[str, KeyCounts]:
+    return {n: x.counts for n, x in found.items() if x.counts and isinstance(x.feature, kind)}
 
 
-def _counts_by_table(features: Mapping[str, Any], survey: Survey) -> dict[str, KeyCounts]:
+def _counts_by_table(features: Mapping[str, Any], found: Findings) -> dict[str, KeyCounts]:
     parts: dict[str, list[KeyCounts]] = {}
-    for name, counts in _counts(features, survey, Category | IdList).items():
+    for name, counts in _counts(found, Category | IdList).items():
         parts.setdefault(features[name].table, []).append(counts)
-    return {table: KeyCounts.union(found) for table, found in parts.items()}
+    return {table: KeyCounts.union(shared) for table, shared in parts.items()}
 
 
 def _build_tables(
-    features: dict[str, Any], survey: Survey, options: FeatureOptions
+    features: dict[str, Any], found: Findings, options: FeatureOptions
 ) -> tuple[dict[str, str], dict[str, Vocabulary]]:
     """Sets the table of each of `features`. Returns the pairs and the vocabularies."""
-    lists, categories = _counts(features, survey, IdList), _counts(features, survey, Category)
+    lists, categories = _counts(found, IdList), _counts(found, Category)
     pairs = tables.guess_pairs(lists, categories)
     for one, other in options.share.items():
         pairs.update(
@@ -206,7 +223,7 @@ def _build_tables(
     for name, table in assigned.items():
         features[name] = dataclasses.replace(features[name], table=table)
     buckets = {assigned[name]: count for name, count in options.hashed.items()}
-    counts = _counts_by_table(features, survey)
+    counts = _counts_by_table(features, found)
 
     def vocabulary(table: str) -> Vocabulary:
         if table in buckets:
@@ -217,30 +234,29 @@ def _build_tables(
         return pairs, dict(zip(counts, crew.each(vocabulary, counts)))
 
 
-def _profile(name: str, features: Mapping[str, Any], survey: Survey, encoder: Encoder) -> Profile:
-    target, feature = encoder.target, features.get(name)
+def _profile(name: str, found: Findings, survey: Survey, encoder: Encoder) -> Profile:
+    target = encoder.target
     if name in target.labels:
         return Profile(name, "label", *survey.labels.content(name))
-    if feature is None:
+    if name not in found:
         return Profile(name, "weight" if name == target.weight else "ignore", 0.0, "")
+    feature, missing, content, *_ = found[name]
     if isinstance(feature, Ignored):
         return Profile(name, "ignore", float(feature.reason == EMPTY), feature.reason)
-    summary = survey.summaries[name]
-    content = summary.content(feature)
     if isinstance(feature, Category | IdList) and encoder.vocabularies[feature.table].buckets:
         content += "; hashed"
-    return Profile(name, feature.role, float(summary.missing / summary.rows), content)
+    return Profile(name, feature.role, missing, content)
 
 
-def _notices(features: Mapping[str, Any], survey: Survey, encoder: Encoder) -> Iterator[str]:
-    ignored = [feature for feature in features.values() if isinstance(feature, Ignored)]
+def _notices(found: Findings, survey: Survey, encoder: Encoder) -> Iterator[str]:
+    ignored = [x.feature for x in found.values() if isinstance(x.feature, Ignored)]
     for reason in dict.fromkeys(feature.reason for feature in ignored):
         yield f"Ignored {listed([f.name for f in ignored if f.reason == reason])}: {reason}."
-    used = {feature.name: survey.summaries[feature.name] for feature in encoder.features}
+    used = {feature.name: found[feature.name] for feature in encoder.features}
     if encoder.rows >= _ROWS_FOR_NOTICES:
-        if constant := [name for name, summary in used.items() if summary.is_constant()]:
+        if constant := [name for name, finding in used.items() if finding.is_constant]:
             yield f"Constant, so there is nothing to learn from: {listed(constant)}."
-        if unique := [name for name, summary in used.items() if summary.is_unique()]:
+        if unique := [name for name, finding in used.items() if finding.is_unique]:
             yield f"Unique in every row, so unlikely to help with new rows: {listed(unique)}."
         for name, place in survey.labels.copies:
             if encoder.label_scales[place]:

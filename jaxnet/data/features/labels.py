@@ -14,6 +14,8 @@ from jaxnet.data.files.names import listed
 from jaxnet.data.files.rows import BadValue, Rows
 from jaxnet.errors import DataError
 
+_SUMMED_ROWS = 1 << 15
+
 
 class Labels:
     """The weighted mean and spread of each label, and the features that are copies of one."""
@@ -29,6 +31,7 @@ class Labels:
         self._classes = {name: np.zeros(len(found)) for name, found in target.classes.items()}
         self._signs: list[set[str]] = [set() for _ in target.labels]
         self._sample = Sample()
+        self._held: list[tuple[np.ndarray, np.ndarray]] = []  # labels and weights, not yet summed
         self._readers = [targets.column_reader(rule) for _, rule in targets.rules(target)]
         singles = [f.name for f in features if f.role in ("number", "category")]
         self.copies = [(name, place) for name in singles for place in range(len(target.labels))]
@@ -37,16 +40,34 @@ class Labels:
         labels, given, _ = targets.assemble(self.target, values, len(rows))
         weights = np.ones(len(rows)) if given is None else given.astype(np.float64)
         self.rows, self._file = self.rows + len(rows), rows.part.name
-        self._weight += weights.sum()
         self._sample.add(labels)
         self.copies = [(n, i) for n, i in self.copies if self._is_copy(rows, n, i, values[i])]
-        for place, (name, task) in enumerate(zip(self.target.labels, self.target.tasks)):
+        for place, task in enumerate(self.target.tasks):
             if task == "binary":
                 self._check_signs(values[place], place, rows)
+        self._held.append((labels, weights))
+        if sum(len(held) for _, held in self._held) >= _SUMMED_ROWS:
+            self._add_up(is_last=False)
+
+    def finish(self) -> None:
+        self._add_up(is_last=True)
+
+    def _add_up(self, is_last: bool) -> None:
+        """In stretches of one size, so that no rounding depends on the columns read beside."""
+        labels, weights = map(np.concatenate, zip(*self._held))
+        end = len(weights) if is_last else len(weights) // _SUMMED_ROWS * _SUMMED_ROWS
+        for start in range(0, end, _SUMMED_ROWS):
+            rows = slice(start, start + _SUMMED_ROWS)
+            self._add_stretch(labels[rows], weights[rows])
+        self._held = [(labels[end:], weights[end:])]
+
+    def _add_stretch(self, labels: np.ndarray, weights: np.ndarray) -> None:
+        self._weight += weights.sum()
+        for place, name in enumerate(self.target.labels):
             y = labels[:, place].astype(np.float64)
             known = y >= 0 if name in self._classes else ~np.isnan(y)
             y, w = (y, weights) if known.all() else (y[known], weights[known])
-            self.missing[place] += len(rows) - len(y)
+            self.missing[place] += len(weights) - len(y)
             if len(y) and np.isnan(self._origin[place]):
                 self._origin[place] = y[0]
             shifted = y - self._origin[place]

@@ -113,5 +113,11 @@ def _fields(content: dict[str, Any], stored: bytes) -> dict[str, Any]:
     }
 
 
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+def feature_from(kind: str, fields: Mapping[str, Any]) -> Any:
+    """From the name of its class, and its fields as JSON gives them back."""
+    kinds = {x.__name__: x for x in (*_DENSE.values(), *_LISTS.values(), Category, IdList)}
+    return kinds[kind](**_with_tuples(fields))
+
+
+def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

@@ -48,6 +48,22 @@ class Survey:
         self.notices: list[str] = []
         self._evidence: dict[str, Evidence] = {}
         self._roles: Mapping[str, str] = {}
+        self.skips_bad_rows = source.skips_bad_rows
+
+    def premises(self) -> dict[str, Any]:
+        """What processes that share the pass must agree on."""
+        sizes = [part.size for part in self._source.parts]
+        given = vars(self._target) | vars(self._options)
+        return {
+            "number of files": len(sizes),
+            "size of the data": sum(sizes),
+            "columns": list(self.features),
+            **{
+                name: str(sorted(x.items()) if isinstance(x, Mapping) else x)
+                for name, x in given.items()
+            },
+            **{f"role of {name!r}": feature.role for name, feature in self.features.items()},
+        }
 
     def guess(self, names: list[str], roles: Mapping[str, str]) -> None:
         """Decides the roles of `names` from the first rows."""
@@ -81,8 +97,8 @@ class Survey:
                 break
             except _Changed:
                 continue
-        for name, evidence in self._evidence.items():
-            self.notices += doubts(evidence, self.features[name])
+        for name in filter(self.features.__contains__, self._evidence):
+            self.notices += doubts(self._evidence[name], self.features[name])
 
     def _read_all(self, progress: Progress) -> None:
         used = {name: f for name, f in self.features.items() if not isinstance(f, Ignored)}
@@ -134,6 +150,7 @@ class Survey:
         if not self.labels.rows:
             skipped = self._source.notices()[-1] if self._source.skipped else ""
             raise DataError("there are no rows to learn from", where=self._source.name, got=skipped)
+        self.labels.finish()
 
     def _explain(self, rows: Rows, problem: BadValue) -> None:
         """A bad value may show that the column's role was guessed wrong."""
