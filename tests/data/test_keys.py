@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from jaxnet.data.features import Target, Vocabulary, cells, fit_encoder, loops
+from jaxnet.data.features import Encoded, Target, Vocabulary, cells, fit_encoder, loops
 from jaxnet.data.features.background import Crew
 from jaxnet.data.features.counting import KeyCounts
-from jaxnet.data.features.dense import signed_log
+from jaxnet.data.features.dense import Number
 from jaxnet.data.features.hashing import hash_key, hash_keys, salted
 from jaxnet.data.features.vocabulary import MISSING
 from jaxnet.data.files.notation import Notation
@@ -80,13 +80,24 @@ def test_a_list_is_noticed_whose_text_came_earlier_in_a_dictionary():
     assert [feature.name for feature in encoder.lists] == ["x"]
 
 
-def test_the_logarithm_keeps_signs_and_gaps():
-    sizes = [0.0, 1.0, 0.5, 4095.0, 4095.5, 4096.0, 2.0**31, 1e300, math.inf, math.nan]
-    values = np.array([*sizes, *(-x for x in sizes)])
-    expected = np.array([math.copysign(math.log1p(abs(x)), x) for x in values])
+def test_a_column_on_a_log_scale_gives_what_its_cells_do():
+    sizes = [0, 1, 0.5, 1e-30, 2, 2047, 2047.5, 2048, 2**31, 3e38, math.nan]
+    values = np.float32([*sizes, *(-x for x in sizes)])
+    number = Number("x", log=True, center=1.5, scale=2.5, low=-30, high=8)
+    expected = [number.encode_cell(float(x))[0] for x in values]
     for step in (1, 2):
-        np.testing.assert_allclose(signed_log(values[::step]), expected[::step], rtol=1e-15)
-    assert np.signbit(signed_log(values)[len(sizes)])
+        np.testing.assert_allclose(number.encode(values[::step])[0], expected[::step], rtol=1e-14)
+
+
+def test_many_rows_are_taken_as_numpy_takes_them():
+    draw = np.random.default_rng(0)
+    rows = Encoded(draw.random((500, 70), np.float32), draw.integers(9, size=(500, 3), dtype="i4"))
+    for lowest in (0, -500):
+        places = draw.integers(lowest, 500, 10_000)[::2]
+        for found, whole in zip(rows.take(places).arrays(), rows.arrays()):
+            np.testing.assert_array_equal(found, whole[places], strict=True)
+    with pytest.raises(IndexError):
+        rows.take(np.arange(5000))
 
 
 def test_a_crew_keeps_the_order_of_results_and_of_errors():

@@ -25,9 +25,6 @@ def _narrow(values: np.ndarray) -> np.ndarray:
 
 
 def signed_log(values: np.ndarray) -> np.ndarray:
-    if loops.available() and values.dtype == np.float64 and values.flags.c_contiguous:
-        loops.run("signed_log", values, values.size, logs := np.empty_like(values))
-        return logs
     return np.copysign(np.log1p(np.abs(values)), values)
 
 
@@ -75,8 +72,13 @@ class Number:
 
     def encode(self, raw: np.ndarray) -> list[np.ndarray]:
         """One array for each of its `width` values."""
-        values = raw.astype(np.float64)
-        scaled = _standardize(self, signed_log(values) if self.log else values)
+        if self.log and raw.dtype == np.float32 and raw.ndim == 1 and loops.available():
+            terms = np.array([self.center, self.scale, self.low, self.high], np.float64)
+            scaled = np.empty(len(raw))
+            loops.run("scale_logs", np.ascontiguousarray(raw), len(raw), terms, scaled)
+        else:
+            values = raw.astype(np.float64)
+            scaled = _standardize(self, signed_log(values) if self.log else values)
         return [scaled, np.isnan(raw)] if self.flag else [scaled]
 
     def encode_cell(self, cell: Any) -> list[float]:

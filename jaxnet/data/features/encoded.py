@@ -10,7 +10,20 @@ from functools import cached_property
 
 import numpy as np
 
+from jaxnet.data.features import loops
 from jaxnet.errors import printable
+
+_MANY_ROWS = 4096
+
+
+def _taken(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    is_large = isinstance(rows, np.ndarray) and rows.size >= _MANY_ROWS and array.size > len(array)
+    is_plain = is_large and array.flags.c_contiguous and rows.dtype == np.int64 and rows.ndim == 1
+    if not (is_plain and loops.available() and 0 <= rows.min() <= rows.max() < len(array)):
+        return array.take(rows, axis=0)
+    taken = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    loops.run("take_bytes", array, array[0].nbytes, np.ascontiguousarray(rows), len(rows), taken)
+    return taken
 
 
 @dataclass(eq=False)
@@ -76,7 +89,7 @@ class Encoded:
         return self._map(lambda array: array[start:stop], lambda r: r.slice(start, stop))
 
     def take(self, rows: np.ndarray) -> Encoded:
-        return self._map(lambda array: array.take(rows, axis=0), lambda r: r.take(rows))
+        return self._map(lambda array: _taken(array, rows), lambda r: r.take(rows))
 
     def _map(
         self, of_array: Callable[[np.ndarray], np.ndarray], of_list: Callable[[Ragged], Ragged]

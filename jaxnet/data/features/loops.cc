@@ -61,21 +61,34 @@ EXPORT void jaxnet_with_nans(const uint8_t* valid, const double* values, int64_t
   fill_nulls<double>(valid, first, count, NAN, out);
 }
 
-// Most numbers that call for a logarithm are counts, and most counts are small.
-EXPORT void jaxnet_signed_log(const double* values, int64_t count, double* out) {
+// `terms` are the center, the scale and the two limits. Most numbers that call for a logarithm are
+// counts, and most counts are small, so those are worked out in advance.
+EXPORT void jaxnet_scale_logs(const float* values, int64_t count, const double* terms, double* out) {
+  const auto scaled = [terms](double log) { return std::clamp((log - terms[0]) / terms[1], terms[2], terms[3]); };
   static const auto logs = [] {
-    std::array<double, 4096> table;
+    std::array<double, 2048> table;
     for (size_t at = 0; at < table.size(); ++at) table[at] = std::log1p(at);
     return table;
   }();
+  double listed[logs.size() + 1] = {};  // the first is for NaN, which is too common to branch on
+  std::transform(logs.begin(), logs.end(), listed + 1, scaled);
   for (int64_t at = 0; at < count; ++at) {
-    const double x = values[at], size = std::abs(x);
-    // NaN has its bits cleared here and is put back below, since a branch on it would often miss.
-    const uint64_t is_nan = -uint64_t{x != x};
-    const double known = std::bit_cast<double>(std::bit_cast<uint64_t>(size) & ~is_nan);
-    const bool is_listed = known < logs.size() && known == static_cast<int>(known);
-    const double log = std::copysign(is_listed ? logs[static_cast<int>(known)] : std::log1p(known), x);
-    out[at] = std::bit_cast<double>(std::bit_cast<uint64_t>(log) | (std::bit_cast<uint64_t>(x) & is_nan));
+    const float x = values[at] + 0.f;  // which makes 0 of -0
+    const uint32_t bits = std::bit_cast<uint32_t>(x), if_small = -(bits < std::bit_cast<uint32_t>(float{logs.size()}));
+    const int whole = std::bit_cast<float>(bits & if_small);
+    out[at] = listed[(whole + 1) & if_small];
+    if (std::islessgreater(x, static_cast<float>(whole))) [[unlikely]]
+      out[at] = scaled(std::copysign(std::log1p(std::abs(double{x})), x));
+  }
+}
+
+// NumPy would wait for each row before it asked for the next.
+EXPORT void jaxnet_take_bytes(const char* rows, int64_t size, const int64_t* places, int64_t count, char* out) {
+  for (int64_t at = 0; at < count; ++at) {
+    const char* later = rows + places[std::min(at + 16, count - 1)] * size;
+    for (int64_t line = 0; line < std::min<int64_t>(size, 256); line += 64) __builtin_prefetch(later + line);
+    __builtin_prefetch(later + size - 1);
+    std::memcpy(out + at * size, rows + places[at] * size, size);
   }
 }
 

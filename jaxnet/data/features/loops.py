@@ -10,7 +10,7 @@ from jaxnet import _native
 
 
 def available() -> bool:
-    return hasattr(_native.library(), "jaxnet_signed_log")
+    return hasattr(_native.library(), "jaxnet_scale_logs")
 
 
 def run(name: str, *arguments: Any) -> None:
