@@ -96,9 +96,6 @@ def main() -> int:
     parser.add_argument("--caffe2", metavar="PYTHON", help="a Python that has real Caffe2")
     parser.add_argument("--engine", choices=["jaxnet", "caffe2"], help="time just this one")
     parser.add_argument("--work", choices=["none", "add", "pool"], default="add")
-    parser.add_argument(
-        "--inline", action="store_true", help="turn off JAX's asynchronous dispatch"
-    )
     parser.add_argument("--records", type=int, default=1_000_000)
     parser.add_argument("--batch", type=int, default=1000)
     parser.add_argument("--runs", type=int, default=5, help="timed runs, after one to warm up")
@@ -107,12 +104,8 @@ def main() -> int:
     args = parser.parse_args()
     if args.engine or args.caffe2 is None:
         if args.engine != "caffe2":
-            import jax
-
             import jaxnet.compat
 
-            if args.inline:
-                jax.config.update("jax_cpu_enable_async_dispatch", False)
             jaxnet.compat.install()
         print(json.dumps(measure(args.records, args.batch, args.runs, args.work)))
         return 0
