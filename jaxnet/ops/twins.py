@@ -58,7 +58,8 @@ class _Call:
     results: tuple[Any, ...]
 
     def by(self, function: Function, *flat: Any) -> list[Any]:
-        return jax.tree.leaves(function(*self.structure.unflatten(flat), **dict(self.options)))
+        with jax.numpy_rank_promotion("allow"):  # whatever the caller has chosen for their code
+            return jax.tree.leaves(function(*self.structure.unflatten(flat), **dict(self.options)))
 
     def definition(self, *flat: Any) -> list[Any]:
         return self.by(self.twins.definition, *flat)
