@@ -95,12 +95,15 @@ def train(
             start = _model_at(origin, lazily=mesh is not None or is_older)
             preparing.check_unchanged(start.blueprint, model, settings, target, is_older)
         seed = settings.get("seed", start.blueprint.settings.seed if start else 0)
+        seed = Settings(seed=seed).seed
         both = opened(data, read), None if valid is None else opened(valid, read)
         aim = start.blueprint.encoder.target if start else preparing.target_of(both[0], target)
         held_out, weights = Holdout(**holdout), None
-        sources = tables.sources_for(aim, both, held_out, Settings(seed=seed).seed, schedule)
+        sources = tables.sources_for(aim, both, held_out, seed, schedule)
         if team.size == 1:  # several processes each encode only their own share
             stack.enter_context(recorded(sources[0]))
+        else:  # they are about to pool what they find in the training rows
+            team.check_same({"seed": seed, "rows to hold out": vars(held_out)})
         if start is None:
             later = sources[1] if valid is not None or held_out.split_by_time else None
             helper, blueprint = preparing.designed(

@@ -25,12 +25,14 @@ unbroken = functools.cache(run)
 
 
 def stop_at(last_step, **options):
-    real, steps = Programs.steps, iter(range(1, last_step + 1))
+    """Or a few steps later on one device, which takes several in a call."""
+    real, taken = Programs.steps, []
 
-    def step(*arguments):
-        if next(steps) == last_step:
+    def step(programs, state, batches, size):
+        if len(taken) < last_step <= len(taken) + len(batches):
             signal.raise_signal(signal.SIGTERM)
-        return real(*arguments)
+        taken.extend(batches)
+        return real(programs, state, batches, size)
 
     with mock.patch.object(Programs, "steps", step), pytest.raises(SystemExit):
         run(**options)
