@@ -46,7 +46,7 @@ class Labels:
             if task == "binary":
                 self._check_signs(values[place], place, rows)
         self._held.append((labels, weights))
-        if sum(len(held) for _, held in self._held) >= _SUMMED_ROWS:
+        if self.rows % _SUMMED_ROWS < len(rows):  # these rows have completed a stretch
             self._add_up(is_last=False)
 
     def finish(self) -> None:
