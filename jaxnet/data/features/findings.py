@@ -48,8 +48,9 @@ def pooled(survey: Survey, read: Callable[[], Findings], readers: Readers | None
     readers.check_same(survey.premises())
     features = survey.features
     # By role, since keys take far longer than numbers.
-    dealt = sorted(features, key=lambda name: features[name].role)[readers.index :: readers.size]
-    survey.features = {name: features[name] for name in features if name in set(dealt)}
+    by_role = sorted(features, key=lambda name: features[name].role)
+    dealt = set(by_role[readers.index :: readers.size])
+    survey.features = {name: features[name] for name in features if name in dealt}
     own: Findings = {}
 
     def report() -> Any:

@@ -24,6 +24,7 @@ from jaxnet.data.features.text_summaries import summary_of
 from jaxnet.data.files import Source
 from jaxnet.data.files.names import quoted
 from jaxnet.data.files.rows import BadValue, Rows, Unreadable
+from jaxnet.data.files.shares import extent_of
 from jaxnet.data.files.values import as_text
 from jaxnet.errors import DataError
 
@@ -52,11 +53,9 @@ class Survey:
 
     def premises(self) -> dict[str, Any]:
         """What processes that share the pass must agree on."""
-        sizes = [part.size for part in self._source.parts]
         given = vars(self._target) | vars(self._options)
         return {
-            "number of files": len(sizes),
-            "size of the data": sum(sizes),
+            **extent_of(self._source),
             "columns": list(self.features),
             **{
                 name: str(sorted(x.items()) if isinstance(x, Mapping) else x)

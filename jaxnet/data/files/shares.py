@@ -26,6 +26,12 @@ class Readers(Protocol):
     def check_same(self, facts: Mapping[str, Any]) -> None: ...
 
 
+def extent_of(source: Source) -> dict[str, int]:
+    """What shows, without reading them, that processes were given different files."""
+    sizes = [part.size for part in source.parts]
+    return {"number of files": len(sizes), "size of the data": sum(sizes)}
+
+
 class Share:
     """One process's part of a source. All processes make theirs at the same time.
 
@@ -36,8 +42,7 @@ class Share:
     def __init__(self, source: Source, readers: Readers) -> None:
         self._source, self._readers = source, readers
         self._sections = [s for part in source.parts for s in part.sections()]
-        sizes = [part.size for part in source.parts]
-        readers.check_same({"number of files": len(sizes), "size of the data": sum(sizes)})
+        readers.check_same(extent_of(source))
         count = len(self._sections)
         self._turn, self._turns = 0, 1
         self._own = range(readers.index, count, readers.size)

@@ -83,7 +83,7 @@ def read_next_batch(
     With `enforce_batch_size`, a last batch that is too small is dropped.
     """
     _check_batch_size(batch_size)
-    layout, columns = holding(cursor, TreeCursor, "CreateTreeCursor").layout, on_host(blobs)
+    layout, columns = _cursor(cursor).layout, on_host(blobs)
     with cursor.lock:
         starts = cursor.offsets
         ends = cursor.offsets = layout.advance(columns, starts, batch_size)
